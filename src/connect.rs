@@ -28,7 +28,7 @@ pub fn connect(settings: CloudSettings, catalog: Arc<Catalog>) -> Scout {
         Arc::new(Aws::new(settings.aws.unwrap_or_default(), Arc::clone(&catalog))),
         Arc::new(Oci::new(settings.oci.unwrap_or_default(), Arc::clone(&catalog))),
     ];
-    let mut scout = Scout::new(catalog, Clock::system(), clouds, default_clouds);
+    let mut scout = Scout::new(catalog, Clock::System, clouds, default_clouds);
     scout.probe_cache = Cache::of_user();
     scout.is_sandboxed = std::env::var_os("GPUFLEET_SANDBOX_URL").is_some_and(|url| !url.is_empty());
     scout

@@ -13,7 +13,7 @@ use super::clouds::Clouds;
 use super::fleets::describe;
 use super::output::{self, Answer};
 use crate::cloud::{Instance, InstanceQuery, Site, tag};
-use crate::fleet::{self, Fleet, Found, Node, Spec};
+use crate::fleet::{self, Fleet, Found, Node, Notice, Spec};
 use crate::offers::Location;
 use crate::survey::{Scout, sites_of};
 use crate::text::{bullets, counted, hourly, printable, some_of};
@@ -61,9 +61,17 @@ async fn unfinished_instances(scout: &Scout, sites: &[Site], id: &str) -> anyhow
         "no node in {} has the fleet ID {id}. `gpufleet fleets` shows IDs; check --region and the account too.",
         some_of(sites)
     );
-    let is_finished = match Found::group(instances.clone()).first() {
-        Some(found) => found.is_finished(),
-        None => instances.iter().any(|instance| instance.tags.contains_key(tag::OWNED)),
+    let is_finished = match Found::group(instances.clone()).as_slice() {
+        [] => instances.iter().any(|instance| instance.tags.contains_key(tag::OWNED)),
+        [found] => found.is_finished(),
+        several => bail!(
+            "the ID {id} is on instances of several names, so it is no one fleet's. Nothing was terminated.\n{}",
+            bullets(several.iter().map(|found| format!(
+                "\"{}\": {}",
+                printable(&found.name),
+                found.instance_ids()
+            )))
+        ),
     };
     ensure!(
         !is_finished,
@@ -132,6 +140,10 @@ async fn terminate(
     // A terminated instance no longer shows its fabric.
     spec.request.settings.rdma = alive.is_empty() || alive.iter().any(|instance| instance.rdma);
     output::note("Terminating, and waiting until the nodes are gone.");
-    fleet::destroy(scout, &spec, &fleet, &CancellationToken::new()).await?;
+    let swept = fleet::destroy(scout, &spec, fleet, &CancellationToken::new()).await;
+    for Notice { summary, detail, .. } in swept.warnings {
+        output::note(&format!("warning: {summary}\n{detail}"));
+    }
+    swept.errors.into_iter().next().map_or(Ok(()), Err)?;
     Ok(alive.iter().map(|instance| instance.id.clone()).sorted().collect())
 }

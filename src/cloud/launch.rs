@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::{Image, Market, Reservation, Site, Tags};
+use super::{Image, Market, Reservation, Site, Subnet, Tags};
 use crate::catalog::Hardware;
 
 /// How a node is set up. A change to any of this makes running nodes outdated.
@@ -26,6 +26,28 @@ impl fmt::Debug for LaunchSettings {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("LaunchSettings").field("image_id", &self.image_id).finish_non_exhaustive()
     }
+}
+
+/// Something that a launch names, and that only the launch itself would otherwise find wanting.
+#[derive(Clone, Copy, Debug)]
+pub enum Reference<'a> {
+    /// `beside` is a subnet that it is to be used with, if one is known.
+    SecurityGroup {
+        id: &'a str,
+        beside: Option<&'a Subnet>,
+    },
+    KeyPair(&'a str),
+    /// A name or an ARN.
+    InstanceProfile(&'a str),
+}
+
+/// What a [`Reference`] names.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Referent {
+    /// The VPC or VCN that it belongs to.
+    pub network: Option<String>,
+    /// Why no launch can use it. Completes "it …".
+    pub defect: Option<String>,
 }
 
 /// One request for nodes of one type, in one zone and market.
@@ -83,7 +105,7 @@ pub struct Objection {
 }
 
 /// Other tags are left as they are.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LabelChange {
     pub name: Option<String>,
     pub set: Tags,

@@ -1,17 +1,28 @@
-//! Look-ups that are made once, however many fleets ask and whether or not they ask at the same time.
+//! Look-ups that are shared for a while, however many fleets ask and whether or not they ask at the same time.
 
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
 use super::{CloudResult, Fault};
+use crate::clock::Moment;
 
-type Answer<V> = Arc<OnceCell<CloudResult<V>>>;
+/// Prices, quotas and images change under a dashboard or a long wait.
+const ANSWER_LIFETIME: Duration = Duration::from_mins(5);
+/// Someone may be mending the policy right now.
+const REFUSAL_LIFETIME: Duration = Duration::from_mins(1);
+
+struct Answer<V> {
+    outcome: CloudResult<V>,
+    heard: Moment,
+    lifetime: Duration,
+}
 
 pub struct Memo<K, V> {
-    answers: Mutex<HashMap<K, Answer<V>>>,
+    answers: Mutex<HashMap<K, Arc<OnceCell<Answer<V>>>>>,
 }
 
 impl<K, V> Default for Memo<K, V> {
@@ -20,33 +31,41 @@ impl<K, V> Default for Memo<K, V> {
     }
 }
 
-impl<K: Eq + Hash + Clone, V: Clone> Memo<K, V> {
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     /// A failure that may pass, or that a new sign-in mends, is shared by those who wait and then forgotten.
     pub async fn get(&self, key: K, look_up: impl Future<Output = CloudResult<V>>) -> CloudResult<V> {
-        self.keeping(key, look_up, |answer| !matches!(answer, Err(error) if error.fault.is_passing() || error.fault == Fault::Credentials)).await
+        let lifetime = |outcome: &CloudResult<V>| match outcome {
+            Ok(_) => ANSWER_LIFETIME,
+            Err(error) if error.fault.is_passing() || error.fault == Fault::Credentials => Duration::ZERO,
+            Err(_) => REFUSAL_LIFETIME,
+        };
+        self.keeping(key, look_up, lifetime).await
     }
 
-    /// Shares a look-up only while it is in flight, for what may change.
+    /// Shares a look-up only while it is in flight, for what may change at any moment.
     pub async fn coalesce(&self, key: K, look_up: impl Future<Output = CloudResult<V>>) -> CloudResult<V> {
-        self.keeping(key, look_up, |_| false).await
+        self.keeping(key, look_up, |_| Duration::ZERO).await
     }
 
     async fn keeping(
         &self,
         key: K,
         look_up: impl Future<Output = CloudResult<V>>,
-        keep: fn(&CloudResult<V>) -> bool,
+        lifetime: fn(&CloudResult<V>) -> Duration,
     ) -> CloudResult<V> {
-        let answers = || self.answers.lock().unwrap_or_else(PoisonError::into_inner);
-        let cell = Arc::clone(answers().entry(key.clone()).or_default());
-        let answer = cell.get_or_init(|| look_up).await.clone();
-        if !keep(&answer) {
-            let mut answers = answers();
-            if answers.get(&key).is_some_and(|current| Arc::ptr_eq(current, &cell)) {
-                answers.remove(&key);
+        let cell = {
+            let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+            let cell = answers.entry(key).or_default();
+            if cell.get().is_some_and(|answer| answer.heard.age() >= answer.lifetime) {
+                *cell = Arc::default();
             }
-        }
-        answer
+            Arc::clone(cell)
+        };
+        let ask = || async {
+            let outcome = look_up.await;
+            Answer { lifetime: lifetime(&outcome), heard: Moment::now(), outcome }
+        };
+        cell.get_or_init(ask).await.outcome.clone()
     }
 }
 
@@ -66,5 +85,15 @@ mod tests {
         assert!(memo.get(2, async { Ok(7) }).await.is_err());
         assert_eq!(memo.coalesce(3, async { Ok(8) }).await, Ok(8));
         assert_eq!(memo.coalesce(3, async { Ok(9) }).await, Ok(9));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_denial_lasts_a_minute_and_an_answer_five() {
+        let memo = Memo::<(), u8>::default();
+        assert!(memo.get((), async { Err(CloudError::new(Fault::Denied, "", "", "")) }).await.is_err());
+        for (minutes, answer, expected) in [(1, 1, 1), (4, 2, 1), (1, 3, 3)] {
+            tokio::time::advance(Duration::from_mins(minutes)).await;
+            assert_eq!(memo.get((), async { Ok(answer) }).await, Ok(expected));
+        }
     }
 }

@@ -12,12 +12,13 @@ mod reservation;
 mod retry;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use async_trait::async_trait;
 
 pub use self::block::{BlockOffering, BlockSearch, MOST_BLOCK_NODES, block_days};
 pub use self::error::{CloudError, CloudResult, Fault};
-pub use self::launch::{Fabric, LabelChange, Launch, LaunchSettings, Objection, Wish};
+pub use self::launch::{Fabric, LabelChange, Launch, LaunchSettings, Objection, Reference, Referent, Wish};
 pub use self::memo::Memo;
 pub use self::model::*;
 pub use self::reservation::{Reservation, ReservationKind, ReservationState, Slots};
@@ -27,13 +28,14 @@ use crate::catalog::{CloudName, Hardware, Reported};
 /// One account on one cloud.
 ///
 /// Every method ends in bounded time, follows paging, and retries throttling and passing faults by itself,
-/// except [`Cloud::launch`]. Look-ups of what does not change during a run are made once and shared.
+/// except [`Cloud::launch`]. Look-ups of what seldom changes are shared for a few minutes.
 #[async_trait]
 pub trait Cloud: Send + Sync {
     fn name(&self) -> CloudName;
 
-    /// The account or tenancy that the credentials belong to.
-    async fn account(&self) -> CloudResult<String>;
+    /// The account or tenancy that the credentials belong to. It is asked `near` first, so that an outage
+    /// elsewhere does not matter.
+    async fn account(&self, near: Option<&Site>) -> CloudResult<String>;
     /// The provider's regions, in order of preference.
     async fn default_sites(&self) -> CloudResult<Vec<Site>>;
     /// A region and compartment as a user wrote them, with defaults filled in.
@@ -54,6 +56,8 @@ pub trait Cloud: Send + Sync {
     async fn image(&self, site: &Site, id: &str) -> CloudResult<Option<Image>>;
     /// The vendor's current image with drivers for `hardware`. None when it has none.
     async fn default_image(&self, site: &Site, hardware: &Hardware) -> CloudResult<Option<Image>>;
+    /// Read afresh. None when the cloud says that there is no such thing.
+    async fn referent(&self, site: &Site, reference: Reference<'_>) -> CloudResult<Option<Referent>>;
     /// Dollars an hour for each node. A type that is left out has no live price.
     async fn prices(&self, site: &Site, types: &[String], market: Market) -> CloudResult<Vec<LivePrice>>;
 
@@ -82,6 +86,10 @@ pub trait Cloud: Send + Sync {
     fn objection(&self, wish: &Wish<'_>) -> Option<Objection>;
     /// The most nodes that one [`Cloud::launch`] can ask for.
     fn batch_limit(&self) -> u32;
+    /// How long a node is billed for, however soon it is terminated.
+    fn minimum_charge(&self, _instance_type: &str) -> Duration {
+        Duration::from_mins(1)
+    }
     /// Whether the tags of a node in this market may be impossible to change after its launch.
     fn tags_are_fixed(&self, market: Market) -> bool;
 
@@ -92,6 +100,10 @@ pub trait Cloud: Send + Sync {
     /// Something still in use is a [`Fault::Settling`].
     async fn remove_fabric(&self, site: &Site, fleet_name: &str, keep: Option<&Instance>) -> CloudResult<()>;
 
+    /// Asks whether the request would be refused, where the cloud can tell. Success proves little.
+    async fn dry_run(&self, _launch: &Launch) -> CloudResult<()> {
+        Ok(())
+    }
     /// Sends one request, once: the caller decides what is repeated, and with which token.
     async fn launch(&self, launch: &Launch) -> CloudResult<Vec<Instance>>;
     /// Read afresh, terminated instances included. An ID that the cloud does not know is left out.
@@ -101,7 +113,6 @@ pub trait Cloud: Send + Sync {
     async fn complete(&self, instance: &mut Instance) -> CloudResult<()>;
     /// Applies one change to instances of one site.
     async fn label(&self, site: &Site, ids: &[String], change: &LabelChange) -> CloudResult<()>;
-    /// Success means that every one is terminating or terminated. After a [`Fault::NotFound`] any of them
-    /// may still be running.
+    /// After a failure any of them may still be running, and any may be terminating.
     async fn terminate(&self, site: &Site, ids: &[String]) -> CloudResult<()>;
 }

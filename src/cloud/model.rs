@@ -78,9 +78,12 @@ pub enum TypeQuery {
     All,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Subnet {
     pub id: String,
+    /// Its VPC or VCN.
+    pub network: Option<String>,
+    pub compartment: Option<String>,
     /// None when it spans the region.
     pub zone: Option<Zone>,
     /// Whether a node gets a public address unless told otherwise.

@@ -1,95 +1,41 @@
 //! Finding a fleet's instances in the clouds.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fmt;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::future::{join_all, try_join_all};
 use futures::{StreamExt, stream};
 use itertools::Itertools;
 
-use super::{Fleet, FleetError, Node};
-use crate::cloud::{CloudError, CloudResult, Fault, Instance, InstanceQuery, Site, tag};
+use super::{Fleet, FleetError, Node, Notice};
+use crate::catalog::CloudName;
+use crate::cloud::{CloudError, CloudResult, Fault, Instance, InstanceQuery, Site};
 use crate::survey::Scout;
-use crate::text::{counted, printable, some_of};
+use crate::text::bullets;
 
 /// How many calls about single nodes are in flight at once.
 pub(super) const CONCURRENCY: usize = 8;
 
-/// The live instances that share one fleet ID.
-#[derive(Clone, Debug)]
-pub struct Found {
-    pub id: String,
-    pub name: String,
-    /// Never empty.
-    pub instances: Vec<Instance>,
-}
+/// The sites that did not answer, which block only what needs them.
+#[derive(Clone, Default)]
+pub(super) struct Outages(pub BTreeMap<Site, CloudError>);
 
-impl Found {
-    pub fn group(instances: Vec<Instance>) -> Vec<Self> {
-        let alive = instances.into_iter().filter(|instance| instance.phase.is_alive());
-        let by_id = alive.into_group_map_by(|instance| instance.tag(tag::ID).unwrap_or_default().to_owned());
-        let found = by_id.into_iter().map(|(id, instances)| {
-            let name =
-                instances.iter().find_map(|instance| instance.tag(tag::NAME)).unwrap_or_default().to_owned();
-            Self { id, name, instances }
-        });
-        found.sorted_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id))).collect()
+impl Outages {
+    /// For work that cannot do without any site.
+    pub fn forbid(&self) -> Result<(), FleetError> {
+        self.0.iter().next().map_or(Ok(()), |(site, error)| Err(FleetError::listing(site)(error.clone())))
     }
 
-    /// Whether its create came to an end, so that a state holds it.
-    pub fn is_finished(&self) -> bool {
-        self.instances.iter().any(|instance| instance.tags.contains_key(tag::OWNED))
+    pub fn others(&self, sites: impl IntoIterator<Item = Site>) -> Vec<Site> {
+        sites.into_iter().filter(|site| !self.0.contains_key(site)).collect()
     }
 
-    pub fn sites(&self) -> Vec<&Site> {
-        self.instances.iter().map(|instance| &instance.site).unique().sorted().collect()
-    }
-
-    pub fn import_id(&self) -> String {
-        self.import_id_with(&self.name)
-    }
-
-    /// For when another fleet has the same name.
-    pub fn exact_import_id(&self) -> String {
-        self.import_id_with(&self.id)
-    }
-
-    fn import_id_with(&self, ending: &str) -> String {
-        let place = self.sites().first().map(|site| {
-            [Some(&site.cloud.to_string()), Some(&site.region), site.compartment.as_ref()]
-                .into_iter()
-                .flatten()
-                .join("/")
-        });
-        printable(&format!("{}/{ending}", place.unwrap_or_default()))
-    }
-
-    /// A guess at the resource's label, which the provider is never told.
-    pub fn resource_label(&self) -> String {
-        let label = self.name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
-        if label.starts_with(|letter: char| letter.is_ascii_alphabetic()) {
-            label
-        } else {
-            format!("_{label}")
-        }
-    }
-
-    pub fn sweep_command(&self) -> String {
-        let place = |site: &&Site| match &site.compartment {
-            Some(compartment) => format!("--region {}/{}/{compartment}", site.cloud, site.region),
-            None => format!("--region {}", site.region),
-        };
-        // Anyone can write a tag, and this is going to be pasted into a shell.
-        let id = self.id.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "");
-        format!("gpufleet sweep --fleet {id} {}", self.sites().iter().map(place).join(" "))
-    }
-}
-
-impl fmt::Display for Found {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let types = some_of(self.instances.iter().map(|instance| &instance.instance_type).unique());
-        let nodes = counted(self.instances.len(), "node");
-        write!(formatter, "Fleet {} ({nodes} of {types} in {})", printable(&self.id), some_of(self.sites()))
+    pub fn notice(&self, fleet_name: &str) -> Option<Notice> {
+        let causes = bullets(self.0.iter().map(|(site, error)| format!("{site}: {error}")));
+        let detail = format!(
+            "State lists no node there. Any nodes or RDMA groups that an interrupted apply left there were not \
+             seen. `gpufleet fleets` shows such nodes once it answers.\n{causes}"
+        );
+        (!self.0.is_empty()).then(|| Notice::about(fleet_name, "a region did not answer", detail))
     }
 }
 
@@ -105,11 +51,43 @@ impl Search {
     pub fn denied(&self) -> impl Iterator<Item = &(Site, CloudError)> {
         self.closed.iter().filter(|(_, error)| error.fault != Fault::RegionClosed)
     }
+
+    /// Fails if the account may look into none of `sites`.
+    fn unless_shut_out_of(self, sites: &[Site]) -> Result<Self, FleetError> {
+        match self.closed.first() {
+            Some((site, error)) if self.closed.len() == sites.len() => {
+                Err(FleetError::listing(site)(error.clone()))
+            }
+            _ => Ok(self),
+        }
+    }
 }
 
 /// Lists all `sites` together. One that the account may not use is passed over, since nothing can have
 /// been launched there, unless all are. Any other failure fails the search.
 pub async fn find(scout: &Scout, sites: &[Site], query: InstanceQuery<'_>) -> Result<Search, FleetError> {
+    let mut outages = Outages::default();
+    let search = find_around(scout, sites, query, &mut outages).await?;
+    outages.forbid().map(|()| search)
+}
+
+/// As [`find`], but passes over `outages`, and adds to them.
+pub(super) async fn find_around(
+    scout: &Scout,
+    sites: &[Site],
+    query: InstanceQuery<'_>,
+    outages: &mut Outages,
+) -> Result<Search, FleetError> {
+    list_each(scout, sites, query, outages).await?.unless_shut_out_of(sites)
+}
+
+async fn list_each(
+    scout: &Scout,
+    sites: &[Site],
+    query: InstanceQuery<'_>,
+    outages: &mut Outages,
+) -> Result<Search, FleetError> {
+    let sites = outages.others(sites.iter().cloned());
     let answers = join_all(
         sites.iter().map(|site| async move { scout.cloud(site.cloud)?.instances(site, query).await }),
     );
@@ -120,29 +98,26 @@ pub async fn find(scout: &Scout, sites: &[Site], query: InstanceQuery<'_>) -> Re
             Err(error) if matches!(error.fault, Fault::Denied | Fault::RegionClosed) => {
                 search.closed.push((site.clone(), error))
             }
+            Err(error) if error.fault.is_passing() => drop(outages.0.insert(site.clone(), error)),
             Err(error) => return Err(FleetError::listing(site)(error)),
         }
     }
-    match search.closed.first() {
-        Some((site, error)) if search.closed.len() == sites.len() => {
-            Err(FleetError::listing(site)(error.clone()))
-        }
-        _ => Ok(search),
-    }
+    Ok(search)
 }
 
-/// What the clouds say of `nodes`, and of any other instance with the fleet's ID in their sites. A node
+/// What the clouds say of `nodes`, and of any other instance with the fleet's marks in their sites. A node
 /// that the listing lacks is asked for by its own ID.
 pub(super) async fn observe<'a>(
     scout: &Scout,
-    fleet_id: &str,
+    fleet: &Fleet,
     nodes: impl IntoIterator<Item = &'a Node>,
 ) -> Result<HashMap<String, Instance>, FleetError> {
     let by_site = nodes.into_iter().map(|node| (&node.site, node.id.clone())).into_group_map();
     let look = |(site, mut ids): (&'a Site, Vec<String>)| async move {
         let listed = async {
             let cloud = scout.cloud(site.cloud)?;
-            let mut seen = by_id(cloud.instances(site, InstanceQuery::FleetId(fleet_id)).await?);
+            let mut seen = by_id(cloud.instances(site, InstanceQuery::FleetId(&fleet.id)).await?);
+            seen.retain(|_, instance| fleet.is_marked_on(instance));
             ids.retain(|id| !seen.contains_key(id));
             if !ids.is_empty() {
                 seen.extend(by_id(cloud.instances(site, InstanceQuery::Ids(&ids)).await?));
@@ -155,28 +130,24 @@ pub(super) async fn observe<'a>(
     Ok(try_join_all(by_site.into_iter().map(look)).await?.into_iter().flatten().collect())
 }
 
-/// As [`observe`], and also looks for the fleet's ID in `elsewhere`.
+/// As [`observe`], and also looks for the fleet's marks in `elsewhere`.
 pub(super) async fn observe_widely(
     scout: &Scout,
     fleet: &Fleet,
     elsewhere: &[Site],
+    outages: &mut Outages,
 ) -> Result<HashMap<String, Instance>, FleetError> {
     let occupied = fleet.node_sites();
-    let mut others: Vec<Site> =
-        elsewhere.iter().filter(|site| !occupied.contains(site)).unique().cloned().collect();
-    others.sort();
+    let others = elsewhere.iter().filter(|site| !occupied.contains(site)).unique().cloned();
+    let others = others.sorted().collect_vec();
     let (seen, strays) = tokio::join!(
-        observe(scout, &fleet.id, fleet.held().map(|(_, node)| node)),
-        find(scout, &others, InstanceQuery::FleetId(&fleet.id)),
+        observe(scout, fleet, fleet.held().map(|(_, node)| node)),
+        list_each(scout, &others, InstanceQuery::FleetId(&fleet.id), outages),
     );
-    let mut seen = seen?;
-    match strays {
-        Ok(strays) => seen.extend(by_id(strays.instances)),
-        // The fleet's own sites answered, so the account is merely kept out of these.
-        Err(FleetError::Cloud { error, .. })
-            if !occupied.is_empty() && matches!(error.fault, Fault::Denied | Fault::RegionClosed) => {}
-        Err(error) => return Err(error),
-    }
+    let (mut seen, strays) = (seen?, strays?);
+    // Where the fleet's own sites answered, the account is merely kept out of the others.
+    let strays = if occupied.is_empty() { strays.unless_shut_out_of(&others)? } else { strays };
+    seen.extend(by_id(strays.instances).into_iter().filter(|(_, instance)| fleet.is_marked_on(instance)));
     Ok(seen)
 }
 
@@ -184,10 +155,11 @@ fn by_id(instances: Vec<Instance>) -> HashMap<String, Instance> {
     instances.into_iter().map(|instance| (instance.id.clone(), instance)).collect()
 }
 
-/// The live instances in `seen` that the fleet does not hold.
+/// The live instances in `seen` that have the fleet's marks, and that it does not hold.
 pub(super) fn strays<'a>(fleet: &Fleet, seen: &'a HashMap<String, Instance>) -> Vec<&'a Instance> {
-    let held: std::collections::HashSet<_> = fleet.held().map(|(_, node)| &node.id).collect();
-    let strays = seen.values().filter(|instance| instance.phase.is_alive() && !held.contains(&instance.id));
+    let held: HashSet<_> = fleet.held().map(|(_, node)| &node.id).collect();
+    let strays =
+        seen.values().filter(|it| it.phase.is_alive() && fleet.is_marked_on(it) && !held.contains(&it.id));
     strays.sorted_by_key(|instance| &instance.id).collect()
 }
 
@@ -203,15 +175,34 @@ pub(super) async fn complete<'a>(
     stream::iter(calls).buffer_unordered(CONCURRENCY).collect::<Vec<_>>().await.into_iter().collect()
 }
 
-pub(super) async fn verify_accounts(scout: &Scout, fleet: &Fleet) -> Result<(), FleetError> {
-    for (&cloud, expected) in &fleet.accounts {
-        let actual = scout
-            .account(cloud)
-            .await
-            .map_err(FleetError::while_doing(format!("identify the {cloud} account")))?;
-        if actual != *expected {
-            return Err(FleetError::OtherAccount { cloud, expected: expected.clone(), actual });
+/// Checks the credentials against the accounts in state, and returns the accounts on those clouds and on the
+/// clouds of `new_sites`. The sites of a cloud that does not answer, and holds no node, join `outages`.
+pub(super) async fn verify_accounts(
+    scout: &Scout,
+    fleet: &Fleet,
+    new_sites: &[Site],
+    outages: &mut Outages,
+) -> Result<BTreeMap<CloudName, String>, FleetError> {
+    let occupied = fleet.node_sites();
+    let sites = occupied.iter().chain(new_sites).chain(&fleet.sites).cloned().collect_vec();
+    let clouds = fleet.accounts.keys().copied().chain(new_sites.iter().map(|site| site.cloud));
+    let mut accounts = fleet.accounts.clone();
+    for cloud in clouds.unique().collect_vec() {
+        match scout.account(cloud, &sites).await {
+            Ok(actual) => match accounts.insert(cloud, actual.clone()) {
+                Some(expected) if expected != actual => {
+                    return Err(FleetError::OtherAccount { cloud, expected, actual });
+                }
+                _ => {}
+            },
+            Err(error) if error.fault.is_passing() && occupied.iter().all(|site| site.cloud != cloud) => {
+                let silent = sites.iter().filter(|site| site.cloud == cloud);
+                outages.0.extend(silent.map(|site| (site.clone(), error.clone())));
+            }
+            Err(error) => {
+                return Err(FleetError::while_doing(format!("identify the {cloud} account"))(error));
+            }
         }
     }
-    Ok(())
+    Ok(accounts)
 }

@@ -1,13 +1,13 @@
 //! What a change of configuration does to a fleet that exists. Makes no calls.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::fit::{is_outdated, misfit};
-use super::{Fleet, Node, OnChange, Spec, Steps};
+use super::fit::{is_outdated, misfit, settings_for};
+use super::{Fleet, Node, OnChange, Spec, Steps, spec_hash};
 use crate::catalog::Catalog;
-use crate::offers::{Location, Request};
+use crate::offers::{Location, Request, Selection};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -58,8 +58,11 @@ pub fn plan(catalog: &Catalog, before: &Spec, after: &Spec, fleet: &Fleet) -> Ch
     if let Some(reason) = no_longer_fits(catalog, &before.request, &after.request, &fleet) {
         return replace(Cause::Fit, &reason);
     }
-    let became_outdated = mark_outdated(&before.request, &after.request, &mut fleet);
-    if became_outdated && after.on_change == OnChange::Replace && !fleet.is_as_imported {
+    mark_outdated(&after.request, &mut fleet);
+    if after.on_change == OnChange::Replace
+        && !fleet.is_as_imported
+        && outdates_any(&before.request, &after.request, &fleet)
+    {
         return replace(Cause::LaunchSettings, "its launch settings change, and `on_change` is \"replace\"");
     }
     Change::InPlace { steps, fleet: Box::new(fleet) }
@@ -67,49 +70,43 @@ pub fn plan(catalog: &Catalog, before: &Spec, after: &Spec, fleet: &Fleet) -> Ch
 
 fn no_longer_fits(catalog: &Catalog, before: &Request, after: &Request, survivors: &Fleet) -> Option<String> {
     // Each node is judged only by what changed.
-    let mut changed = after.clone();
-    if before.selection == after.selection {
-        changed.selection = crate::offers::Selection::default();
-    }
-    if bounds(before) == bounds(after) {
-        changed.locations.clear();
-    }
-    let mut nodes = survivors.held().unique_by(|(_, node)| likeness(node));
+    let changed = |request: &Request| Request {
+        selection: if before.selection == after.selection {
+            Selection::default()
+        } else {
+            request.selection.clone()
+        },
+        locations: if bounds(before) == bounds(after) { Vec::new() } else { request.locations.clone() },
+        ..Request::default()
+    };
+    let (was_asked, is_asked) = (changed(before), changed(after));
+    let mut nodes = survivors.established().unique_by(|(_, node)| likeness(node));
     let stray = nodes.find_map(|(rank, node)| {
-        Some(format!(
-            "node {rank} {}",
-            misfit(catalog, &changed, node, survivors.hardware.get(&node.instance_type))?
-        ))
+        let judge = |request| misfit(catalog, request, node, survivors.hardware.get(&node.instance_type));
+        // One that did not fit before, such as one that was resized by hand, is not this change's doing.
+        Some(format!("node {rank} {}", judge(&is_asked).filter(|_| judge(&was_asked).is_none())?))
     });
     let mut groups = survivors
-        .held()
+        .established()
         .map(|(_, node)| after.placement.group(&node.site, &node.zone.name, &node.instance_type));
     let is_scattered = before.placement != after.placement && !groups.all_equal();
     stray.or_else(|| is_scattered.then(|| "its nodes are spread wider than `placement` allows".to_owned()))
 }
 
-/// Sets `outdated` on every node, and says whether this change is what outdates any of them.
-fn mark_outdated(before: &Request, after: &Request, fleet: &mut Fleet) -> bool {
+fn mark_outdated(request: &Request, fleet: &mut Fleet) {
     let mut verdicts = HashMap::new();
-    let mut became_outdated = false;
-    let settings = |request: &Request| {
-        let at_locations = request.locations.iter().map(|location| request.settings_at(location));
-        at_locations
-            .chain([request.settings.clone()])
-            .map(|settings| super::spec_hash(&settings))
-            .sorted()
-            .dedup()
-            .collect_vec()
-    };
-    let settings_change = settings(before) != settings(after);
     for node in fleet.nodes.values_mut().flatten() {
-        let (was, is) = *verdicts
-            .entry(likeness(node))
-            .or_insert_with(|| (is_outdated(before, node), is_outdated(after, node)));
-        node.outdated = is;
-        became_outdated |= is && (!was || settings_change);
+        node.outdated = *verdicts.entry(likeness(node)).or_insert_with(|| is_outdated(request, node));
     }
-    became_outdated
+}
+
+/// Whether this change is what outdates a node, or changes the settings of one that was outdated already.
+fn outdates_any(before: &Request, after: &Request, fleet: &Fleet) -> bool {
+    let outdated = fleet.established().map(|(_, node)| node).filter(|node| node.outdated);
+    outdated.unique_by(|node| likeness(node)).any(|node| {
+        let hashes = |request| settings_for(request, node).iter().map(spec_hash).collect::<HashSet<_>>();
+        !is_outdated(before, node) || hashes(before).is_disjoint(&hashes(after))
+    })
 }
 
 /// Nodes that agree in this get the same verdicts, so a large fleet is judged a few times only.

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use itertools::Itertools;
 
 use super::census::complete;
-use super::{Fleet, FleetError, Found, Node};
+use super::{Fleet, FleetError, Found, Node, node_name};
 use crate::cloud::{Instance, Market, ReservationKind, tag};
 use crate::offers::ReservationLookup;
 use crate::survey::Scout;
@@ -20,19 +20,26 @@ pub(super) async fn describe(
     let mut instances: Vec<Instance> = instances.iter().copied().cloned().collect();
     let bare = instances.iter_mut().filter(|instance| instance.private_ip.is_none()).collect_vec();
     complete(scout, bare).await.map_err(FleetError::while_doing("read the nodes' addresses"))?;
-    for instance in instances.iter().unique_by(|instance| &instance.instance_type) {
-        let name = &instance.instance_type;
+    let mut nodes = instances.iter().map(|instance| Node::new(instance, None)).collect_vec();
+    note_hardware(scout, fleet, &nodes).await?;
+    price(scout, nodes.iter_mut().collect()).await;
+    Ok(nodes)
+}
+
+/// Looks up the types of `nodes` that the fleet does not know yet.
+pub(super) async fn note_hardware(
+    scout: &Scout,
+    fleet: &mut Fleet,
+    nodes: &[Node],
+) -> Result<(), FleetError> {
+    for Node { site, instance_type: name, .. } in nodes.iter().unique_by(|node| &node.instance_type) {
         if !fleet.hardware.contains_key(name) {
-            let hardware = scout
-                .hardware(&instance.site, name)
-                .await
-                .map_err(FleetError::while_doing(format!("describe {name}")))?;
+            let hardware = scout.hardware(site, name).await;
+            let hardware = hardware.map_err(FleetError::while_doing(format!("describe {name}")))?;
             fleet.hardware.extend(hardware.map(|hardware| (name.clone(), hardware)));
         }
     }
-    let mut nodes = instances.iter().map(|instance| Node::new(instance, None)).collect_vec();
-    price(scout, nodes.iter_mut().collect()).await;
-    Ok(nodes)
+    Ok(())
 }
 
 /// Looks up the prices that are not known yet.
@@ -65,16 +72,20 @@ async fn hourly_cost(scout: &Scout, node: &Node) -> Option<f64> {
     at(Some(&node.zone.name)).or_else(|| at(None)).map(|price| price.hourly)
 }
 
-/// Gives instances with the fleet's ID the free ranks.
+/// Gives instances the free ranks. `is_newcomer` is told whether one bears the name of its rank.
 pub(super) async fn enlist(
     scout: &Scout,
     fleet: &mut Fleet,
     instances: &[&Instance],
+    is_newcomer: fn(bool) -> bool,
 ) -> Result<(), FleetError> {
     let (ranks, instances): (Vec<u32>, Vec<&Instance>) =
         fleet.free_ranks(instances, false).into_iter().unzip();
     let nodes = describe(scout, fleet, &instances).await?;
-    fleet.nodes.extend(ranks.into_iter().zip(nodes.into_iter().map(Some)));
+    for (rank, instance, node) in itertools::izip!(ranks, instances, nodes) {
+        let is_newcomer = is_newcomer(instance.name == Some(node_name(&fleet.name, rank)));
+        fleet.nodes.insert(rank, Some(Node { is_newcomer, ..node }));
+    }
     Ok(())
 }
 
@@ -84,7 +95,7 @@ pub async fn assemble(scout: &Scout, found: &mut Found) -> Result<Fleet, FleetEr
         .await
         .map_err(FleetError::while_doing("read the nodes' addresses"))?;
     let mut fleet = Fleet { id: found.id.clone(), name: found.name.clone(), ..Fleet::default() };
-    enlist(scout, &mut fleet, &found.instances.iter().collect_vec()).await?;
+    enlist(scout, &mut fleet, &found.instances.iter().collect_vec(), |is_named| !is_named).await?;
     let sites = fleet.node_sites();
     let ids: Vec<String> =
         fleet.held().filter_map(|(_, node)| node.reservation_id.clone()).unique().collect();

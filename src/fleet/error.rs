@@ -53,6 +53,31 @@ pub enum FleetError {
     #[error("{} still terminating when {cause}: {}. Run this again to finish.", counted(ids.len(), "node"), some_of(ids))]
     StillLeaving { ids: Vec<String>, cause: &'static str },
 
+    /// `ids` are sorted. The others were seen going.
+    #[error("Could not terminate {}: {cause}", some_of(ids))]
+    NotTerminated { ids: Vec<String>, cause: String },
+
+    #[error(
+        "The cloud had still not answered when {cause}, so its last request may or may not have taken effect. \
+         Run this again: it finds out, and takes up any nodes that were launched."
+    )]
+    Overdue { cause: &'static str },
+
+    #[error(
+        "Since the plan, it has lost {}, which were to stay. Terminating {} would now give back nodes that it \
+         needs, so nothing was changed. Plan again.",
+        some_of(lost),
+        some_of(needed)
+    )]
+    StalePlan { lost: Vec<String>, needed: Vec<String> },
+
+    #[error(
+        "Another apply of a fleet with this name has claimed {}, so this one stopped and terminated nothing. \
+         Give each fleet its own name, and use state locking.",
+        some_of(.0)
+    )]
+    Claimed(Vec<String>),
+
     #[error(
         "`deletion_protection` is true in its state. Apply `deletion_protection = false` on its own first."
     )]
@@ -68,6 +93,11 @@ impl FleetError {
         Self::while_doing(format!("list instances in {site}"))
     }
 
+    /// After a termination that failed with this, whether the node may still be running.
+    pub(super) fn may_have_spared(&self, id: &String) -> bool {
+        !matches!(self, Self::NotTerminated { ids, .. } if ids.binary_search(id).is_err())
+    }
+
     pub fn notice(&self, fleet_name: &str) -> Notice {
         let (summary, argument) = match self {
             Self::Cloud { error, .. } if error.fault == Fault::Credentials => ("cannot sign in", None),
@@ -80,6 +110,10 @@ impl FleetError {
             Self::Short { .. } => ("could not get its nodes", None),
             Self::Unsettled { .. } => ("a launch went unanswered", None),
             Self::StillLeaving { .. } => ("nodes are still terminating", None),
+            Self::NotTerminated { .. } => ("could not terminate nodes", None),
+            Self::Overdue { .. } => ("stopped waiting for the cloud", None),
+            Self::StalePlan { .. } => ("the plan is out of date", None),
+            Self::Claimed(_) => ("another apply is using its name", Some("name")),
             Self::Protected => ("protected from deletion", Some("deletion_protection")),
         };
         Notice {

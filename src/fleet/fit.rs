@@ -36,15 +36,20 @@ pub(super) fn misfit(
         .then(|| format!("is in {} {}{subnet}, which no `location` allows", node.site.cloud, node.zone.name))
 }
 
-/// Whether the node was launched with other settings than the request's.
-pub fn is_outdated(request: &Request, node: &Node) -> bool {
+/// The settings of each location that could have launched the node.
+pub(super) fn settings_for(request: &Request, node: &Node) -> Vec<LaunchSettings> {
     let mut locations: Vec<_> =
         request.locations.iter().filter(|location| lies_in(node, location)).cloned().collect();
     if locations.is_empty() {
         locations.push(Location::of(&node.site));
     }
+    locations.iter().map(|location| request.settings_at(location)).collect()
+}
+
+/// Whether the node was launched with other settings than the request's.
+pub fn is_outdated(request: &Request, node: &Node) -> bool {
     let is_current = |settings: &LaunchSettings| node.spec.as_ref() == Some(&spec_hash(settings));
-    !locations.iter().map(|location| request.settings_at(location)).any(|settings| {
+    !settings_for(request, node).into_iter().any(|settings| {
         // Pinning the default image that a node already runs changes nothing for that node.
         is_current(&settings)
             || (settings.image_id == node.image_id

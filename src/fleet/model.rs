@@ -69,6 +69,15 @@ pub struct Node {
     pub launched_at: Option<Timestamp>,
     /// A reservation chose its type, which stays true after that reservation has ended.
     pub picked_by_reservation: bool,
+    /// It was found by its tags, and no apply has kept it yet. It goes before any other node does.
+    pub is_newcomer: bool,
+}
+
+/// Anyone can write or copy a tag, so a blank ID, or one beside another name, marks nothing.
+pub(super) fn bears_marks(instance: &Instance, id: &str, name: &str) -> bool {
+    !id.trim().is_empty()
+        && instance.tag(tag::ID) == Some(id)
+        && instance.tag(tag::NAME).unwrap_or_default() == name
 }
 
 pub fn node_name(fleet_name: &str, rank: u32) -> String {
@@ -87,13 +96,14 @@ impl Node {
             state: NodeState::Starting,
             private_ip: None,
             public_ip: None,
-            image_id: instance.image_id.clone(),
+            image_id: None,
             subnet_id: None,
             hourly_cost,
             outdated: false,
             spec: instance.tag(tag::SPEC).map(str::to_owned),
             launched_at: instance.launched_at,
             picked_by_reservation: instance.market == Market::Reserved,
+            is_newcomer: false,
         };
         node.observe(instance);
         node
@@ -102,6 +112,10 @@ impl Node {
     /// Takes in what the cloud now says of a live instance.
     pub fn observe(&mut self, instance: &Instance) {
         self.state = NodeState::of(instance.phase);
+        if self.instance_type != instance.instance_type {
+            (self.instance_type, self.hourly_cost) = (instance.instance_type.clone(), None);
+        }
+        self.image_id = instance.image_id.clone().or(self.image_id.take());
         // Some clouds' listings have no addresses, and then the known ones stand.
         if instance.private_ip.is_some() {
             self.private_ip.clone_from(&instance.private_ip);
@@ -118,6 +132,11 @@ impl Node {
     /// Whether the cloud's not knowing it is no sign that it is gone.
     pub fn may_be_unlisted(&self, now: Timestamp) -> bool {
         self.launched_at.is_some_and(|launched_at| now.duration_since(launched_at) < TIME_TO_APPEAR)
+    }
+
+    /// `listed` is what a listing that asked for it said.
+    pub fn may_be_alive(&self, listed: Option<&Instance>, now: Timestamp) -> bool {
+        listed.map_or_else(|| self.may_be_unlisted(now), |instance| instance.phase.is_alive())
     }
 
     pub fn as_held(&self) -> Held {
@@ -243,6 +262,31 @@ impl Fleet {
     /// The nodes that are not missing, in rank order.
     pub fn held(&self) -> impl Iterator<Item = (u32, &Node)> {
         self.nodes.iter().filter_map(|(rank, node)| Some((*rank, node.as_ref()?)))
+    }
+
+    /// The nodes that speak for the fleet: all but newcomers, unless it has no others.
+    pub fn established(&self) -> impl Iterator<Item = (u32, &Node)> {
+        let has_others = self.held().any(|(_, node)| !node.is_newcomer);
+        self.held().filter(move |(_, node)| !(has_others && node.is_newcomer))
+    }
+
+    pub fn accept_newcomers(&mut self) {
+        self.nodes.values_mut().flatten().for_each(|node| node.is_newcomer = false);
+    }
+
+    /// False only in a state that imported instances without the ID tag. Its next apply gives it one.
+    pub fn has_id(&self) -> bool {
+        !self.id.trim().is_empty()
+    }
+
+    /// Whether the instance's tags say that it is this fleet's.
+    pub fn is_marked_on(&self, instance: &Instance) -> bool {
+        bears_marks(instance, &self.id, &self.name)
+    }
+
+    /// Makes the ranks of the nodes that `is_gone` missing.
+    pub fn vacate(&mut self, is_gone: impl Fn(&Node) -> bool) {
+        self.nodes.values_mut().for_each(|slot| drop(slot.take_if(|node| is_gone(node))));
     }
 
     pub fn held_count(&self) -> u32 {

@@ -1,19 +1,19 @@
 //! What a plan says about a change before it is made. Changes nothing in any cloud.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use itertools::Itertools;
 
 use super::apply::{Namesakes, namesakes};
+use super::preflight::{preflight, unconfirmed};
+use super::quote::{
+    FALLBACKS_SHOWN, affordable, caveats, cost_range, minimum_charge, priced, unlisted_preemptible,
+};
 use super::{Fleet, FleetError, Node, Notice, Spec};
-use crate::catalog::{Catalog, CloudName};
-use crate::cloud::{Market, ReservationState};
-use crate::offers::{Argument, Assumed, Need, Offer, Placement, PriceSource, Ranking, Request, rank};
+use crate::offers::{Argument, Assumed, LOCATION_ARGUMENTS, Need, Offer, Problem, Ranking, Request, rank};
 use crate::survey::{Scout, sites_of};
 use crate::text::{bullets, counted, dollars, hourly, printable, ranges, some_of};
-
-const FALLBACKS_SHOWN: usize = 5;
 
 /// What a plan does about something that can never launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,8 +33,10 @@ pub struct Preview<'a> {
     pub terminates: &'a BTreeMap<u32, Node>,
     /// Why the whole fleet is replaced, if it is.
     pub replacement: Option<&'a str>,
-    /// Whether nodes under the fleet's name are to be expected, because they are about to be destroyed.
-    pub has_predecessor: bool,
+    /// The IDs of the nodes that are given back for the launch to take their place.
+    pub makes_way: Vec<String>,
+    /// Whether those go before the apply can check anything.
+    pub is_last_check: bool,
     /// What the fleet costs now, if it exists.
     pub cost_before: Option<Option<f64>>,
     /// Arguments whose values are not known yet.
@@ -71,6 +73,13 @@ pub async fn preview(scout: Option<&Scout>, change: &Preview<'_>) -> Verdict {
                 .unchecked
                 .push("anything, because the provider's configuration is not known yet".to_owned()),
             (Some(_), None) => {}
+        }
+        let has_unknown_place = change.unknown.iter().any(|name| LOCATION_ARGUMENTS.contains(&name.as_str()));
+        if change.is_last_check && (scout.is_none() || change.assumed.is_none() || has_unknown_place) {
+            report.refuse(unconfirmed(
+                "Part of its configuration, or the provider's, is known only during the apply. Apply what that \
+                 depends on first, with -target.",
+            ));
         }
     } else {
         report.unfilled();
@@ -123,25 +132,38 @@ impl Report<'_> {
         let (spec, mut fleet) = (self.change.spec, self.change.fleet.clone());
         let places = match scout.places(&spec.request.locations).await {
             Ok(places) => places,
-            Err(error) => return self.unchecked.push(format!("anything: {error}")),
+            Err(error) if self.change.makes_way.is_empty() => {
+                return self.unchecked.push(format!("anything: {error}"));
+            }
+            Err(error) => return self.refuse(unconfirmed(error)),
         };
         let request = Request { assumed, ..spec.request.clone() };
-        let looks_for_name = fleet.held().next().is_none() && !self.change.has_predecessor;
+        let looks_for_name =
+            fleet.held().next().is_none() && !self.change.unknown.iter().any(|it| it == "name");
+        let leaving: HashSet<&String> = self.change.makes_way.iter().collect();
         let need = fleet.need(spec.min_node_count);
         let survey = async {
             let lookups = scout.reservations(&spec.request.reservation_ids, &sites_of(&places)).await;
             scout.facts(&request, &places, self.change.fleet.remembering(lookups)).await
         };
         let look = futures::future::OptionFuture::from(
-            looks_for_name.then(|| namesakes(scout, spec, &places, &mut fleet, |_| false)),
+            looks_for_name
+                .then(|| namesakes(scout, spec, &places, &mut fleet, |it| leaving.contains(&it.id))),
         );
         let (facts, found) = tokio::join!(survey, look);
         let ranking = rank(&scout.catalog, &request, &need, &facts);
-        match found {
-            Some(Ok(found)) => self.namesakes(found),
-            Some(Err(error)) => self.unchecked.push(format!("whether the name is in use. {error}")),
-            None => {}
-        }
+        let mut found = match found {
+            Some(Err(error)) if !leaving.is_empty() => return self.refuse(unconfirmed(error)),
+            Some(Err(error)) => {
+                self.unchecked.push(format!("whether the name is in use. {error}"));
+                Namesakes::default()
+            }
+            found => found.and_then(Result::ok).unwrap_or_default(),
+        };
+        // A tainted or renamed resource is planned as a create, and its nodes are destroyed first.
+        let gives_back = !leaving.is_empty() || matches!(found.conflict, Some(FleetError::NameTaken(_)));
+        let closed = std::mem::take(&mut found.closed);
+        self.namesakes(found);
         let live = facts.locations.iter().flat_map(|place| &place.types).map(AsRef::as_ref);
         let idle = request.selection.idle_exclusions(scout.catalog.instance_types().iter().chain(live));
         if !idle.is_empty() {
@@ -159,15 +181,33 @@ impl Report<'_> {
             (false, _) => {
                 self.choices(&ranking, &ranking.offers, &need);
                 self.paragraphs.extend(unlisted_preemptible(&scout.catalog, &ranking.offers));
+                self.paragraphs.extend(minimum_charge(scout, spec, &ranking.offers));
             }
             (true, false) => self.waiting(scout, &ranking, &need),
             (true, true) => self.nothing_on_offer(&ranking, &need),
         }
+        if gives_back && self.verdict.errors.is_empty() {
+            let preflight = preflight(scout, request.placement, &need, &ranking, &closed).await;
+            self.unchecked.extend(preflight.unchecked);
+            preflight.problems.into_iter().for_each(|problem| self.refuse(problem));
+        }
+    }
+
+    fn refuse(&mut self, problem: Problem) {
+        self.verdict.errors.push(Notice::of_problem(&self.change.spec.name, &problem));
     }
 
     fn namesakes(&mut self, found: Namesakes) {
         let name = &self.change.spec.name;
         match found.conflict {
+            Some(conflict) if !self.change.makes_way.is_empty() => {
+                let notice = conflict.notice(name);
+                let detail = format!(
+                    "The launch would be refused once the nodes had gone, so all are kept.\n\n{}",
+                    notice.detail
+                );
+                self.verdict.errors.push(Notice { detail, ..notice });
+            }
             Some(FleetError::NameTaken(other)) => {
                 let label = other.resource_label();
                 let detail = format!(
@@ -186,7 +226,8 @@ impl Report<'_> {
             None => {
                 let ids = some_of(found.adoptable.iter().map(|(instance, _)| &instance.id));
                 self.paragraphs.push(format!(
-                    "Adopts what an interrupted apply launched, and terminates any surplus: {ids}."
+                    "Adopts what an interrupted apply launched, and terminates any surplus: {ids}. If this resource \
+                     is tainted, this plan destroys them instead, and `terraform untaint` keeps them."
                 ));
             }
         }
@@ -326,97 +367,4 @@ impl Report<'_> {
         }
         self.verdict
     }
-}
-
-/// Offers of one type and market in one region.
-fn priced(offers: &[&Offer]) -> String {
-    let Some(first) = offers.first() else { return String::new() };
-    let zones = offers.iter().map(|offer| &offer.zone.name).join(", ");
-    let label = first.to_string().replacen(&first.zone.name, &zones, 1);
-    let price = match first.price {
-        Some(price) if price.source == PriceSource::Prepaid => "prepaid".to_owned(),
-        Some(price) if price.source == PriceSource::Catalog => {
-            format!("{} a node at list price", hourly(Some(price.hourly)))
-        }
-        Some(price) if offers.iter().all(|offer| offer.price == first.price) => {
-            format!("{} a node", hourly(Some(price.hourly)))
-        }
-        Some(price) => format!("from {} a node", hourly(Some(price.hourly))),
-        None => hourly(None),
-    };
-    format!("{label}, {price}")
-}
-
-/// The least and the most that the whole fleet may come to. None when no offer has a price.
-fn cost_range(spec: &Spec, offers: &[Offer], need: &Need) -> Option<(f64, f64)> {
-    let held = need.held_cost()?;
-    let low = offers.iter().filter_map(Offer::hourly).min_by(f64::total_cmp)?;
-    let high = offers.iter().map(|offer| offer.hourly().unwrap_or(f64::INFINITY)).max_by(f64::total_cmp)?;
-    let most =
-        (held + high * f64::from(need.wanted)).min(spec.request.max_hourly_cost.unwrap_or(f64::INFINITY));
-    let least = held + low * f64::from(affordable(spec, offers, need));
-    Some((least, if high > low { most.max(least) } else { least }))
-}
-
-/// How many of the wanted nodes fit under the cap at the best price.
-fn affordable(spec: &Spec, offers: &[Offer], need: &Need) -> u32 {
-    let best = offers.iter().filter_map(Offer::hourly).min_by(f64::total_cmp).filter(|price| *price > 0.0);
-    match (spec.request.max_hourly_cost, need.held_cost(), best) {
-        (Some(cap), Some(held), Some(price)) => need.wanted.min(((cap - held) / price + 1e-6) as u32),
-        _ => need.wanted,
-    }
-}
-
-/// What may stand in the way now, but may change before the launch.
-fn caveats(change: &Preview<'_>, offers: &[Offer], need: &Need) -> Vec<String> {
-    let freed = if change.terminates.is_empty() && !change.has_predecessor {
-        ""
-    } else {
-        " The nodes that go first may free some."
-    };
-    let mut caveats = Vec::new();
-    for offer in offers.iter().unique_by(|offer| offer.pool()).take(FALLBACKS_SHOWN) {
-        let is_whole = change.spec.request.placement == Placement::Zone;
-        match (offer.slots(), &offer.reservation, offer.quota_left(), &offer.quota) {
-            (Some(slots), Some(reservation), ..)
-                if slots.free < need.wanted.min(slots.total)
-                    && reservation.state == ReservationState::Active =>
-            {
-                let total = counted(slots.total, "slot");
-                caveats.push(format!(
-                    "Reservation {} has {} of its {total} free now.{freed}",
-                    reservation.id, slots.free
-                ));
-            }
-            (.., Some(left), Some(quota)) if left < if is_whole { need.wanted } else { 1 } => {
-                let room = counted(left, "more node");
-                caveats.push(format!("Quota {quota} in {} has room for {room} now.{freed}", offer.site));
-            }
-            _ => {}
-        }
-    }
-    let settings = &change.spec.request.settings;
-    let loses_address = |offer: &Offer| {
-        offer.hardware.kubernetes_resources.get("vpc.amazonaws.com/efa").is_some_and(|count| *count > 1.0)
-            && offer.subnets.iter().flatten().any(|subnet| subnet.public_by_default)
-    };
-    if settings.rdma && settings.public_ip.is_none() && offers.iter().any(loses_address) {
-        caveats.push(
-            "With `rdma` a node has several network interfaces and gets no public address, although its subnet \
-             would have given one. It needs a NAT gateway to reach the internet."
-                .to_owned(),
-        );
-    }
-    caveats
-}
-
-/// Oracle's list is undated, so a shape that it lacks is still tried.
-fn unlisted_preemptible(catalog: &Catalog, offers: &[Offer]) -> Option<String> {
-    let preemptible =
-        offers.iter().filter(|offer| offer.site.cloud == CloudName::Oci && offer.market == Market::Spot);
-    let shapes = preemptible.map(|offer| &offer.hardware.name).unique();
-    let unlisted = some_of(shapes.filter(|name| !catalog.supports_preemptible(name)));
-    (!unlisted.is_empty()).then(|| {
-        format!("Oracle does not list {unlisted} as preemptible, so OCI may refuse `spot` at launch.")
-    })
 }

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::census::{complete, find, observe_widely, strays, verify_accounts};
-use super::enrol::{enlist, price};
+use super::census::{Outages, complete, find_around, observe_widely, strays, verify_accounts};
+use super::enrol::{enlist, note_hardware, price};
 use super::leftovers::leftovers;
+use super::strays::sift;
 use super::{Fleet, FleetError, NodeState, Notice, ReservationNote, Spec, node_name};
 use crate::cloud::{Instance, InstanceQuery, Site, tag};
 use crate::offers::{Placement, ReservationLookup};
@@ -18,26 +19,35 @@ pub async fn refresh(
     spec: &Spec,
     mut fleet: Fleet,
 ) -> Result<(Fleet, Vec<Notice>), FleetError> {
+    // They were here at the last refresh, and there is room for them.
+    if fleet.nodes.len() <= spec.node_count as usize && !fleet.is_as_imported {
+        fleet.accept_newcomers();
+    }
     let may_be_anywhere = spec.request.placement == Placement::Anywhere || fleet.may_have_strays;
     let looks_widely = may_be_anywhere || fleet.missing().next().is_some() || fleet.nodes.is_empty();
     let elsewhere = if looks_widely { all_sites(scout, spec, &fleet).await } else { Vec::new() };
-    let (seen, lookups) =
-        tokio::join!(observe_widely(scout, &fleet, &elsewhere), reservations(scout, spec, &fleet));
+    let mut outages = Outages::default();
+    let (seen, lookups) = tokio::join!(
+        observe_widely(scout, &fleet, &elsewhere, &mut outages),
+        reservations(scout, spec, &fleet)
+    );
     // Seeing every node proves the account, and saves a call on the commonest plan.
     let sees_all = seen.as_ref().is_ok_and(|seen| fleet.held().all(|(_, node)| seen.contains_key(&node.id)));
     if !sees_all || looks_widely {
-        verify_accounts(scout, &fleet).await?;
+        verify_accounts(scout, &fleet, &[], &mut outages).await?;
     }
     let mut seen = seen?;
     update_nodes(scout, &mut fleet, &mut seen).await?;
     if !looks_widely && fleet.missing().next().is_some() {
         let elsewhere = all_sites(scout, spec, &fleet).await;
-        seen.extend(observe_widely(scout, &fleet, &elsewhere).await?);
+        seen.extend(observe_widely(scout, &fleet, &elsewhere, &mut outages).await?);
     }
     // One look-up that failed at launch would otherwise keep a fleet with a cost cap from ever growing.
     price(scout, fleet.nodes.values_mut().flatten().collect()).await;
     let strays = strays(&fleet, &seen);
-    enlist(scout, &mut fleet, &strays).await?;
+    let (fitting, misfits) = sift(scout, spec, &mut fleet, strays).await?;
+    fleet.may_have_strays |= misfits.is_some();
+    enlist(scout, &mut fleet, &fitting, |_| true).await?;
     note_labels(scout, &mut fleet, &seen);
     fleet.note_reservations(&lookups);
     let lookups = fleet.remembering(lookups);
@@ -49,12 +59,14 @@ pub async fn refresh(
         )),
         _ => None,
     });
-    let mut notices: Vec<Notice> = unread.collect();
+    let mut notices: Vec<Notice> = unread.chain(misfits).collect();
     if fleet.may_have_strays || fleet.held().next().is_none() {
         let sites = all_sites(scout, spec, &fleet).await;
-        let namesakes = find(scout, &sites, InstanceQuery::FleetName(&fleet.name)).await?.instances;
-        notices.extend(leftovers(&fleet, namesakes));
+        let namesakes =
+            find_around(scout, &sites, InstanceQuery::FleetName(&fleet.name), &mut outages).await?;
+        notices.extend(leftovers(&fleet, namesakes.instances));
     }
+    notices.extend(outages.notice(&fleet.name));
     Ok((fleet, notices))
 }
 
@@ -103,15 +115,15 @@ async fn update_nodes(
     let changed: Vec<_> = changed.collect();
     complete(scout, changed).await.map_err(FleetError::while_doing("read the nodes' addresses"))?;
     let now = scout.clock.now();
-    for slot in fleet.nodes.values_mut() {
-        let Some(node) = slot else { continue };
-        match seen.get(&node.id) {
-            Some(instance) if instance.phase.is_alive() => node.observe(instance),
-            None if node.may_be_unlisted(now) => {}
-            _ => *slot = None,
-        }
+    fleet.vacate(|node| !node.may_be_alive(seen.get(&node.id), now));
+    let mut resized = Vec::new();
+    for node in fleet.nodes.values_mut().flatten() {
+        let Some(instance) = seen.get(&node.id) else { continue };
+        let is_resized = node.instance_type != instance.instance_type;
+        node.observe(instance);
+        resized.extend(is_resized.then(|| node.clone()));
     }
-    Ok(())
+    note_hardware(scout, fleet, &resized).await
 }
 
 /// Puts drifted tags into state, so that the plan shows them. Tags that others added are none of ours.

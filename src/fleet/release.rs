@@ -1,111 +1,111 @@
 //! Terminating nodes, and being sure of it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 use itertools::Itertools;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::census::observe;
-use super::{FleetError, Node};
-use crate::cloud::{Backoff, CloudResult, Fault, Instance, InstanceQuery, Phase, Site, tag};
+use super::census::{CONCURRENCY, observe};
+use super::waiting::{Grace, Limits, Lookout, SETTLING_PATIENCE, pause, polling};
+use super::{Fleet, FleetError, Node};
+use crate::cloud::{CloudResult, Fault, Instance, InstanceQuery, Phase, Site, tag};
 use crate::survey::Scout;
 
-/// How long a cloud may say that a node is unknown or busy, or that what a fleet made is still in use.
-pub(super) const SETTLING_PATIENCE: Duration = Duration::from_mins(6);
-
-/// The pace of every wait for a cloud to catch up.
-pub(super) fn polling() -> Backoff {
-    Backoff::new(Duration::from_millis(100), Duration::from_secs(5))
-}
-
-/// Sleeps, unless cancelled or past `deadline`. Says whether there is time to look again.
-pub(super) async fn pause(length: Duration, deadline: Instant, cancel: &CancellationToken) -> bool {
-    let now = Instant::now();
-    now < deadline && cancel.run_until_cancelled(sleep_until(deadline.min(now + length))).await.is_some()
-}
-
-/// Once this succeeds, every node is terminating or gone. Every site is tried, whichever fails.
+/// Once this succeeds, every node has been seen terminating or gone. Every node is tried, whichever fails.
 pub(super) async fn terminate(scout: &Scout, nodes: &[Node]) -> Result<(), FleetError> {
     let by_site: BTreeMap<_, _> = nodes.iter().into_group_map_by(|node| &node.site).into_iter().collect();
-    let calls = by_site.into_iter().map(|(site, nodes)| async move {
-        terminate_in(scout, site, nodes)
-            .await
-            .map_err(FleetError::while_doing(format!("terminate nodes in {site}")))
-    });
-    join_all(calls).await.into_iter().collect()
+    let calls = by_site.into_iter().map(|(site, nodes)| terminate_in(scout, site, nodes));
+    let spared: BTreeMap<_, _> = join_all(calls).await.into_iter().flatten().collect();
+    let Some(cause) = spared.values().next().cloned() else { return Ok(()) };
+    Err(FleetError::NotTerminated { ids: spared.into_keys().collect(), cause })
 }
 
-async fn terminate_in(scout: &Scout, site: &Site, mut nodes: Vec<&Node>) -> CloudResult<()> {
-    let cloud = scout.cloud(site.cloud)?;
+/// Returns the nodes that were not seen going, each with the cause.
+async fn terminate_in(scout: &Scout, site: &Site, mut nodes: Vec<&Node>) -> Vec<(String, String)> {
     let ids = |nodes: &[&Node]| nodes.iter().map(|node| node.id.clone()).collect_vec();
     let (mut backoff, give_up) = (polling(), Instant::now() + SETTLING_PATIENCE);
-    let mut asked = ids(&nodes);
+    let (mut lookout, mut refused) = (Lookout::default(), HashMap::new());
+    let mut doubt =
+        "The request was accepted, but had no effect that could be seen. Run this again.".to_owned();
+    let (mut asked, mut batch_size) = (ids(&nodes), usize::MAX);
     loop {
-        let refusal = match cloud.terminate(site, &asked).await {
-            Ok(()) if asked.len() == nodes.len() => return Ok(()),
-            Ok(()) => {
-                let done: std::collections::HashSet<_> = asked.iter().collect();
-                nodes.retain(|node| !done.contains(&node.id));
-                None
+        for (batch, outcome) in request_termination(scout, site, &asked, batch_size).await {
+            match outcome {
+                Ok(()) => {}
+                // One unknown ID fails the whole call, and may be a node that is long gone or one not yet listed.
+                Err(error) if matches!(error.fault, Fault::NotFound | Fault::Settling) => {
+                    doubt = error.with_remedy()
+                }
+                // So does one protected node.
+                Err(error) if matches!(error.fault, Fault::Mistake | Fault::Denied) && batch.len() > 1 => {
+                    batch_size = 1
+                }
+                Err(error) => refused.extend(batch.into_iter().map(|id| (id, error.with_remedy()))),
             }
-            // One unknown ID fails the whole call, and may be a node that is long gone or one not yet listed.
-            Err(error) if matches!(error.fault, Fault::NotFound | Fault::Settling) => Some(error),
-            Err(error) => return Err(error),
-        };
-        let seen = cloud.instances(site, InstanceQuery::Ids(&ids(&nodes))).await?;
-        let phases: BTreeMap<_, _> = seen.iter().map(|instance| (&instance.id, instance.phase)).collect();
-        let now = scout.clock.now();
-        nodes.retain(|node| {
-            phases.get(&node.id).map_or_else(|| node.may_be_unlisted(now), |phase| phase.is_alive())
-        });
-        if nodes.is_empty() {
-            return Ok(());
         }
-        if let Some(error) = refusal.filter(|_| Instant::now() >= give_up) {
-            return Err(error);
+        let listing =
+            async { scout.cloud(site.cloud)?.instances(site, InstanceQuery::Ids(&ids(&nodes))).await };
+        let sight = lookout.sight(listing.await.map_err(FleetError::listing(site)));
+        asked = Vec::new();
+        if let Ok(Some(listed)) = &sight {
+            let listed: HashMap<_, _> = listed.iter().map(|instance| (&instance.id, instance)).collect();
+            nodes.retain(|node| node.may_be_alive(listed.get(&node.id).copied(), scout.clock.now()));
+            let open = ids(&nodes).into_iter().filter(|id| !refused.contains_key(id));
+            let (known, unknown): (Vec<_>, Vec<_>) = open.partition(|id| listed.contains_key(id));
+            asked = if known.is_empty() { unknown } else { known };
         }
-        asked = ids(&nodes).into_iter().filter(|id| phases.contains_key(id)).collect();
-        if asked.is_empty() {
-            asked = ids(&nodes);
+        if sight.is_err() || Instant::now() >= give_up || nodes.iter().all(|it| refused.contains_key(&it.id))
+        {
+            let doubt = lookout.blindness.map_or(doubt, |error| format!("It was not seen going. {error}"));
+            return ids(&nodes)
+                .into_iter()
+                .map(|id| (id.clone(), refused.remove(&id).unwrap_or(doubt.clone())))
+                .collect();
         }
         sleep(backoff.next_pause()).await;
     }
 }
 
+async fn request_termination(
+    scout: &Scout,
+    site: &Site,
+    ids: &[String],
+    batch_size: usize,
+) -> Vec<(Vec<String>, CloudResult<()>)> {
+    let calls = ids.chunks(batch_size).map(|batch| async move {
+        (batch.to_vec(), async { scout.cloud(site.cloud)?.terminate(site, batch).await }.await)
+    });
+    stream::iter(calls.collect_vec()).buffered(CONCURRENCY).collect().await
+}
+
 /// Waits until terminated nodes have given up their slots and quota.
 pub(super) async fn await_gone(
     scout: &Scout,
-    fleet_id: &str,
+    fleet: &Fleet,
     mut nodes: Vec<Node>,
-    deadline: Instant,
-    cancel: &CancellationToken,
+    limits: &Limits,
 ) -> Result<(), FleetError> {
-    let mut backoff = polling();
+    let (mut backoff, mut lookout) = (polling(), Lookout::default());
     while !nodes.is_empty() {
-        match observe(scout, fleet_id, &nodes).await {
-            Ok(seen) => {
-                let now = scout.clock.now();
-                nodes.retain_mut(|node| match seen.get(&node.id) {
-                    Some(instance) => {
-                        // Having been listed once, it is gone when it is listed no more.
-                        node.launched_at = None;
-                        instance.phase != Phase::Gone
-                    }
-                    None => node.may_be_unlisted(now),
-                });
-            }
-            Err(FleetError::Cloud { error, .. }) if error.fault.is_passing() => {}
-            Err(error) => return Err(error),
-        }
-        if !nodes.is_empty() && !pause(backoff.next_pause(), deadline, cancel).await {
-            let cause = if cancel.is_cancelled() { "the run was interrupted" } else { "time was up" };
-            return Err(FleetError::StillLeaving {
-                ids: nodes.into_iter().map(|node| node.id).collect(),
-                cause,
+        if let Some(seen) =
+            lookout.sight(limits.within(Grace::Release, observe(scout, fleet, &nodes)).await)?
+        {
+            let now = scout.clock.now();
+            nodes.retain_mut(|node| match seen.get(&node.id) {
+                Some(instance) => {
+                    // Having been listed once, it is gone when it is listed no more.
+                    node.launched_at = None;
+                    instance.phase != Phase::Gone
+                }
+                None => node.may_be_unlisted(now),
             });
+        }
+        if !nodes.is_empty() && !limits.pause(backoff.next_pause()).await {
+            let ids = nodes.into_iter().map(|node| node.id).collect();
+            return Err(FleetError::StillLeaving { ids, cause: limits.cause() });
         }
     }
     Ok(())

@@ -1,13 +1,13 @@
-//! What a plan says of a fleet's reservations although it launches nothing.
+//! What a plan says of a fleet although it launches nothing.
 
 use itertools::Itertools;
 use jiff::SignedDuration;
 
 use super::{Fleet, Notice, Spec};
-use crate::cloud::{ReservationKind, ReservationState};
-use crate::offers::{Argument, ReservationLookup};
-use crate::survey::{Scout, sites_of};
-use crate::text::counted;
+use crate::cloud::{Market, ReservationKind, ReservationState};
+use crate::offers::{Argument, Need, Ranking, Reason, Request, summarize};
+use crate::survey::Scout;
+use crate::text::{counted, dollars, hourly};
 
 const LAST_DAY: SignedDuration = SignedDuration::from_hours(24);
 
@@ -27,25 +27,61 @@ pub fn ending_blocks(fleet: &Fleet, now: jiff::Timestamp) -> Vec<Notice> {
     ending.collect()
 }
 
-/// A misspelt ID of the next block would otherwise show only when the present one has ended. Only IDs that
-/// state has no word on cost a call.
-pub async fn absent_reservations(scout: &Scout, spec: &Spec, fleet: &Fleet) -> Vec<Notice> {
-    let mut notices = Vec::new();
-    for id in &spec.request.reservation_ids {
-        let is_absent = match fleet.reservations.get(id) {
-            Some(note) => note.state == ReservationState::NotFound,
-            None => match scout.places(&spec.request.locations).await {
-                Ok(places) => {
-                    matches!(scout.reservation(id, &sites_of(&places)).await, ReservationLookup::Absent(_))
-                }
-                Err(_) => false,
-            },
-        };
-        if is_absent {
-            let detail = "None of the fleet's regions has it. Check the ID and the account, add its region, or remove it.";
-            let notice = Notice::about(&spec.name, format_args!("reservation {id} was not found"), detail);
-            notices.push(Notice { argument: Some(Argument::named("reservation_ids")), ..notice });
+/// A cap limits launches, and terminates nothing.
+pub fn over_cap(spec: &Spec, fleet: &Fleet) -> Option<Notice> {
+    let (cap, cost) =
+        spec.request.max_hourly_cost.zip(fleet.hourly_cost()).filter(|(cap, cost)| cost > cap)?;
+    let detail = format!(
+        "Its nodes cost {}, and `max_hourly_cost` is {}. They keep running, and none that is lost is replaced \
+         beyond the cap. To spend less, lower `node_count`.",
+        hourly(Some(cost)),
+        dollars(cap)
+    );
+    let notice = Notice::about(&spec.name, "costs more than its cap", detail);
+    Some(Notice { argument: Some(Argument::named("max_hourly_cost")), ..notice })
+}
+
+/// What is wrong with the next block would otherwise show only when the present one has ended. Reservations
+/// that hold nodes, or that state knows to be over or absent, cost no call.
+pub async fn unusable_reservations(scout: &Scout, spec: &Spec, fleet: &Fleet) -> Vec<Notice> {
+    let state = |id: &String| fleet.reservations.get(id).map(|note| note.state);
+    let is_idle = |id: &&String| fleet.held().all(|(_, node)| node.reservation_id.as_ref() != Some(id));
+    let idle = spec
+        .request
+        .reservation_ids
+        .iter()
+        .filter(is_idle)
+        .filter(|id| !state(id).is_some_and(|it| it.is_over()));
+    let (absent, upcoming): (Vec<_>, Vec<_>) =
+        idle.cloned().partition(|id| state(id) == Some(ReservationState::NotFound));
+    let notice = |id: &String, verdict: &str, detail: &str| Notice {
+        argument: Some(Argument::named("reservation_ids")),
+        ..Notice::about(&spec.name, format_args!("reservation {id} {verdict}"), detail)
+    };
+    let remedy =
+        "None of the fleet's regions has it. Check the ID and the account, add its region, or remove it.";
+    let not_found = |id: &String| notice(id, "was not found", remedy);
+    let ranking = rank_alone(scout, spec, upcoming).await.unwrap_or_default();
+    let obstacles = ranking.rejected.iter().filter_map(|rejection| {
+        let id = rejection.reservation_id.as_ref()?;
+        match rejection.reason {
+            Reason::ReservationNotFound { .. } => Some(not_found(id)),
+            Reason::Unknown(_) | Reason::ReservationNotStarted(_) | Reason::ReservationUnusable(_) => None,
+            _ => Some(notice(id, "cannot be used", &summarize([rejection]).concat())),
         }
-    }
-    notices
+    });
+    absent.iter().map(not_found).chain(obstacles).unique_by(|notice| notice.summary.clone()).collect()
+}
+
+/// As for an empty fleet that may use only these reservations.
+async fn rank_alone(scout: &Scout, spec: &Spec, reservation_ids: Vec<String>) -> Option<Ranking> {
+    reservation_ids.first()?;
+    let places = scout.places(&spec.request.locations).await.ok()?;
+    let request = Request {
+        reservation_ids,
+        markets: vec![Market::Reserved],
+        max_hourly_cost: None,
+        ..spec.request.clone()
+    };
+    Some(scout.offers(&request, &Need { wanted: 1, at_least: 1, held: Vec::new() }, &places).await)
 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use itertools::Itertools;
+
 use super::{Fleet, Node, Spec};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,12 +24,13 @@ impl Steps {
         let evicted: BTreeSet<u32> =
             fleet.held().filter(|(_, node)| evict.contains(node.id.as_str())).map(|(rank, _)| rank).collect();
         let missing: BTreeSet<u32> = fleet.missing().collect();
+        let others = fleet.held().filter(|(rank, _)| !evicted.contains(rank));
         let others =
-            fleet.nodes.keys().rev().filter(|rank| !evicted.contains(rank) && !missing.contains(rank));
+            others.sorted_by_key(|(rank, node)| (node.is_newcomer, *rank)).rev().map(|(rank, _)| rank);
         let wanted = spec.node_count as usize;
         let excess = fleet.nodes.len().saturating_sub(wanted);
         let drop: BTreeSet<u32> =
-            evicted.iter().rev().chain(missing.iter().rev()).chain(others).take(excess).copied().collect();
+            evicted.iter().rev().chain(missing.iter().rev()).copied().chain(others).take(excess).collect();
         let added = (0..)
             .filter(|rank| !fleet.nodes.contains_key(rank))
             .take(wanted.saturating_sub(fleet.nodes.len()));
@@ -77,6 +80,7 @@ mod tests {
             spec: None,
             launched_at: None,
             picked_by_reservation: false,
+            is_newcomer: false,
         };
         Fleet {
             nodes: ranks.into_iter().map(|(rank, alive)| (rank, alive.then(|| node(rank)))).collect(),
@@ -95,6 +99,14 @@ mod tests {
         assert_eq!(steps(&fleet, 3, &[0]).drop, [0].into());
         assert_eq!(steps(&fleet, 2, &[0]).drop, [0, 1].into());
         assert_eq!(steps(&fleet, 1, &[0]).drop, [0, 1, 3].into());
+    }
+
+    #[test]
+    fn a_newcomer_goes_before_any_node_that_was_held() {
+        let mut fleet = fleet([(0, true), (1, true), (2, true)]);
+        fleet.nodes.values_mut().flatten().take(1).for_each(|node| node.is_newcomer = true);
+        assert_eq!(steps(&fleet, 2, &[]).drop, [0].into());
+        assert_eq!(steps(&fleet, 1, &[]).drop, [0, 2].into());
     }
 
     #[test]

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::{Facts, LocationFacts, Offer, Price, PriceSource, Reason, Rejection, Request, ReservationLookup};
 use crate::catalog::{Catalog, Hardware};
 use crate::cloud::{Image, Market, Reservation, ReservationKind, ReservationState, Subnet, Zone};
@@ -154,18 +156,19 @@ impl Candidates {
         }
         for name in reservation.slots.keys() {
             let places = facts.locations.iter().filter(|place| place.holds(reservation));
-            let attempts =
-                places.map(|place| (place, reserved_offer(catalog, request, place, reservation, name)));
-            // Of several locations in its region, the first that can take it does.
-            match attempts.min_by_key(|(_, attempt)| attempt.is_err()) {
-                Some((_, Ok(offer))) => self.offers.push(offer),
-                Some((place, Err(reason))) => self.rejected.push(Rejection {
-                    zone: Some(reservation.zone.name.clone()),
-                    instance_type: Some(name.clone()),
-                    ..reject(at(place, reason))
-                }),
-                None => {}
-            }
+            let (offers, failures): (Vec<_>, Vec<_>) = places
+                .map(|place| {
+                    reserved_offer(catalog, request, place, reservation, name).map_err(|it| (place, it))
+                })
+                .partition_result();
+            // Of several locations in its region, one that can take it is enough.
+            let failure = failures.into_iter().next().filter(|_| offers.is_empty());
+            self.rejected.extend(failure.map(|(place, reason)| Rejection {
+                zone: Some(reservation.zone.name.clone()),
+                instance_type: Some(name.clone()),
+                ..reject(at(place, reason))
+            }));
+            self.offers.extend(offers);
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::cloud::{CloudError, Market, Objection, Quota, ReservationState, Site}
 use crate::text::{counted, dollars, printable, some_of};
 
 const MOST_LINES: usize = 40;
-const LOCATION_ARGUMENTS: [&str; 7] =
+pub const LOCATION_ARGUMENTS: [&str; 7] =
     ["region", "zones", "subnet_ids", "image_id", "security_group_ids", "instance_profile", "key_name"];
 
 /// The place in a configuration that a message is about.
@@ -330,7 +330,7 @@ pub fn summarize<'a>(rejections: impl IntoIterator<Item = &'a Rejection>) -> Vec
 }
 
 /// Ends a sentence that says that something was not found.
-pub(super) fn or_forbidden(site: &Site) -> &'static str {
+pub fn or_forbidden(site: &Site) -> &'static str {
     match site.cloud {
         CloudName::Aws => "",
         CloudName::Oci => ", or no policy lets you read it in its compartment",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::time::Instant;
+use crate::clock::Moment;
 
 /// Far below a cent, and far above the error of adding prices up.
 const ROUNDING: f64 = 1e-9;
@@ -20,7 +20,7 @@ pub struct Budget {
 struct Ledger {
     next_id: u64,
     /// Each amount, and when it was settled.
-    entries: BTreeMap<u64, (f64, Option<Instant>)>,
+    entries: BTreeMap<u64, (f64, Option<Moment>)>,
 }
 
 /// Money set aside. Dropping it counts it as spent.
@@ -66,7 +66,7 @@ impl Budget {
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
         let mut ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
-        let has_lapsed = |settled: Instant| self.window.is_some_and(|window| settled.elapsed() >= window);
+        let has_lapsed = |settled: Moment| self.window.is_some_and(|window| settled.age() >= window);
         ledger.entries.retain(|_, (amount, settled)| *amount > 0.0 && !settled.is_some_and(has_lapsed));
         ledger
     }
@@ -86,6 +86,6 @@ impl Claim<'_> {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        self.budget.ledger().entries.insert(self.id, (self.amount, Some(Instant::now())));
+        self.budget.ledger().entries.insert(self.id, (self.amount, Some(Moment::now())));
     }
 }

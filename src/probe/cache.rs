@@ -66,7 +66,7 @@ pub async fn remembered(scout: &Scout, clouds: &[CloudName]) -> CloudResult<Vec<
     let Some(cache) = &scout.probe_cache else { return Ok(Vec::new()) };
     let mut findings = Vec::new();
     for &cloud in clouds.iter().unique() {
-        findings.extend(cache.of(cloud, &scout.account(cloud).await?).read());
+        findings.extend(cache.of(cloud, &scout.account(cloud, &[]).await?).read());
     }
     findings.sort_by(|a, b| (a.subject(), a.node_count).cmp(&(b.subject(), b.node_count)));
     Ok(findings)

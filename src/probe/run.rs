@@ -119,7 +119,7 @@ impl<'a> Tally<'a> {
     async fn open(scout: &'a Scout, sites: &[Site], controls: Controls<'a>) -> Result<Self, ProbeError> {
         let (mut caches, mut answer) = (HashMap::new(), Answer::default());
         for cloud in sites.iter().map(|site| site.cloud).unique().collect::<Vec<_>>() {
-            match (scout.account(cloud).await, &scout.probe_cache) {
+            match (scout.account(cloud, sites).await, &scout.probe_cache) {
                 (Err(error), _) if error.fault == Fault::Credentials => return Err(error.into()),
                 (Err(error), Some(_)) => {
                     answer

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
-use tokio::time::Instant;
+use jiff::Timestamp;
 
 use crate::catalog::{Catalog, CloudName};
 use crate::clock::Clock;
@@ -34,7 +34,8 @@ pub struct Scout {
     clouds: Vec<Arc<dyn Cloud>>,
     /// Those whose regions are used when a request has no locations.
     default_clouds: Vec<CloudName>,
-    refusals: Mutex<HashMap<OfferKey, Instant>>,
+    /// Until when each goes last.
+    refusals: Mutex<HashMap<OfferKey, Timestamp>>,
 }
 
 /// A location with its defaults filled in.
@@ -89,21 +90,22 @@ impl Scout {
         Ok(places)
     }
 
+    /// The cloud is asked at its first of `sites`, if any.
+    ///
     /// The sandbox answers for any role, a real account's too. Unless its accounts are told apart, a run under
     /// it would find a real state's nodes gone.
-    pub async fn account(&self, cloud: CloudName) -> CloudResult<String> {
-        let account = self.cloud(cloud)?.account().await?;
+    pub async fn account(&self, cloud: CloudName, sites: &[Site]) -> CloudResult<String> {
+        let account = self.cloud(cloud)?.account(sites.iter().find(|site| site.cloud == cloud)).await?;
         Ok(if self.is_sandboxed { format!("sandbox-{account}") } else { account })
     }
 
     /// The account on each cloud that `sites` are on.
-    pub async fn accounts(
-        &self,
-        sites: impl IntoIterator<Item = &Site>,
-    ) -> CloudResult<Vec<(CloudName, String)>> {
-        let clouds: Vec<_> = sites.into_iter().map(|site| site.cloud).unique().collect();
-        try_join_all(clouds.into_iter().map(|name| async move { Ok((name, self.account(name).await?)) }))
-            .await
+    pub async fn accounts(&self, sites: &[Site]) -> CloudResult<Vec<(CloudName, String)>> {
+        let clouds: Vec<_> = sites.iter().map(|site| site.cloud).unique().collect();
+        try_join_all(
+            clouds.into_iter().map(|name| async move { Ok((name, self.account(name, sites).await?)) }),
+        )
+        .await
     }
 
     /// Looks for a reservation in every region of its cloud among `sites`.
@@ -140,7 +142,7 @@ impl Scout {
         let locations = join_all(places.iter().map(|place| self.look_at(request, place, &found))).await;
         let doubted_from = doubts(self, request, &locations).await;
         let mut refusals = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
-        refusals.retain(|_, refused_at| refused_at.elapsed() < REFUSAL_MEMORY);
+        refusals.retain(|_, until| self.clock.now() < *until);
         Facts { locations, reservations, doubted: refusals.keys().cloned().collect(), doubted_from }
     }
 
@@ -164,7 +166,10 @@ impl Scout {
 
     /// Sends the offer to the back of its market for a while, for every fleet.
     pub fn note_refusal(&self, offer: OfferKey) {
-        self.refusals.lock().unwrap_or_else(PoisonError::into_inner).insert(offer, Instant::now());
+        self.refusals
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(offer, self.clock.after(REFUSAL_MEMORY));
     }
 }
 

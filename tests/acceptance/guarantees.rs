@@ -14,7 +14,7 @@ both_clients!(
     unfinished_nodes_of_another_configuration_are_left_for_the_user,
     a_create_finds_nodes_that_its_first_look_missed,
     a_launch_that_is_never_answered_stops_the_search,
-    a_failed_undo_keeps_the_nodes_in_state,
+    a_failed_undo_leaves_the_nodes_for_the_next_apply,
     an_interrupted_create_with_enough_nodes_is_not_tainted,
     a_killed_scale_up_is_named_by_the_next_plan,
     no_secret_reaches_a_trace_log,
@@ -24,16 +24,8 @@ fn roomy(client: Client) -> Lab {
     Lab::in_ohio(client, "capacity \"p*\" { on_demand = 8 }")
 }
 
-/// Starts an apply, and returns once its first launch has taken effect and is held.
-fn held_launch(lab: &Lab) -> Running {
-    lab.cloud.amend(&fault("action = \"ec2:RunInstances\"; times = 1; effect = \"hold_after\""));
-    let apply = lab.spawn(&["apply", "-auto-approve"]);
-    lab.cloud.await_held();
-    apply
-}
-
 fn kill_while_launching(lab: &Lab) -> Vec<String> {
-    let apply = held_launch(lab);
+    let apply = lab.begin_launching();
     apply.kill();
     apply.wait();
     lab.cloud.release(false);
@@ -170,22 +162,25 @@ fn a_launch_that_is_never_answered_stops_the_search(client: Client) {
     assert!(calls.len() > 1 && calls.iter().all(|call| call["params"] == calls[0]["params"]));
 }
 
-fn a_failed_undo_keeps_the_nodes_in_state(client: Client) {
+fn a_failed_undo_leaves_the_nodes_for_the_next_apply(client: Client) {
     let lab = Lab::in_ohio(client, &room("p5.*", "a", 2));
     lab.cloud.amend("aws { deny = [\"ec2:TerminateInstances\"] }");
-    lab.fleet(&h100(3, "placement = \"region\"")).apply().fails().says("needs ec2:TerminateInstances");
-    lab.assert_state_holds_all(2);
-    assert_eq!(lab.state_json()["resources"][0]["instances"][0]["status"], "tainted");
+    let run =
+        lab.fleet(&h100(3, "placement = \"region\"")).apply().fails().says("needs ec2:TerminateInstances");
+    let ids = lab.cloud.live_values("id");
+    run.says("are still running").says(&ids.join(", "));
+    assert_eq!((lab.state(), ids.len()), (json!(null), 2));
 
     lab.cloud.amend("aws { deny = [] }");
     lab.fleet(&h100(2, "")).apply().succeeds();
+    assert_eq!(lab.cloud.live_values("id"), ids);
     lab.assert_state_holds_all(2);
 }
 
 fn an_interrupted_create_with_enough_nodes_is_not_tainted(client: Client) {
     let lab = roomy(client);
     lab.cloud.amend("aws { startup_time = \"1h\" }");
-    let apply = held_launch(lab.fleet(&h100(2, "")));
+    let apply = lab.fleet(&h100(2, "")).begin_launching();
     apply.interrupt();
     lab.cloud.release(true);
     apply.wait().says("They are all in state");

@@ -18,6 +18,7 @@ mod docs;
 mod example_gates;
 mod examples;
 mod formats;
+mod giving_back;
 mod guarantees;
 mod hardware;
 mod import;

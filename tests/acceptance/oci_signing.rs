@@ -98,7 +98,7 @@ async fn signatures_equal_the_python_sdks_for_every_key_encoding() {
             let environment = [("HOME", home.to_str().unwrap())].into_iter().collect();
             Oci::with_environment(settings, Catalog::builtin(), environment)
         };
-        let refusal = client(Some("wrong")).account().await.err();
+        let refusal = client(Some("wrong")).account(None).await.err();
         let is_refused = refusal.is_some_and(|error| error.message.contains("the passphrase is wrong"));
         assert_eq!(is_refused, profile.ends_with("encrypted"));
 

@@ -146,11 +146,23 @@ fn train(count: u32, tags: &str) -> String {
     h100(count, &format!("interconnect = \"rdma\"; tags = {{ {tags} }}"))
 }
 
+/// Only a change that gives a node back has its references checked.
+fn evicting(lab: &Lab, count: u32) -> String {
+    let references =
+        "security_group_ids = [\"sg-0000000a\"]; key_name = \"ops\"; instance_profile = \"gpu-fleet-node\"";
+    format!(
+        "{}evict = [{}]\n{}",
+        train(count, "a = 1"),
+        lab.state_of("train")["nodes"]["1"]["id"],
+        location(references)
+    )
+}
+
 fn the_plan_policy_fits_a_plan(client: Client) {
     let lab = well_stocked(client);
     lab.fleet(&train(2, "")).apply().succeeds();
     let job = Job::under("plan", lab);
-    let lab = job.lab.fleet_and(&train(3, "a = 1"), &(other_fleets() + &every_data_source()));
+    let lab = job.lab.fleet_and(&evicting(&job.lab, 3), &(other_fleets() + &every_data_source()));
     lab.plan().exits_with(2).says("3 to add, 1 to change").never_says("Could not check");
     lab.run(&["plan", "-destroy"]).succeeds();
     assert_eq!(lab.cloud.writes(), [] as [Value; 0]);
@@ -171,6 +183,7 @@ fn the_apply_policy_fits_the_life_of_a_fleet(client: Client) {
 
     let lab = &job.lab;
     lab.fleet_and(&train(3, "b = 2, c = 1"), &(other_fleets() + &every_data_source())).apply().succeeds();
+    lab.fleet(&evicting(lab, 3)).apply().succeeds().never_says("Could not check");
     lab.fleet(&train(1, "")).apply().succeeds();
     lab.run(&["state", "rm", "gpu_fleet.train"]).succeeds();
     lab.run(&["import", "gpu_fleet.train", "train"]).succeeds();

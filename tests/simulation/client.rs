@@ -1,20 +1,23 @@
 //! One run of the client, with the provider's thin front: refresh, plan, apply, and what is saved.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gpufleet::catalog::{Catalog, CloudName};
 use gpufleet::clock::Clock;
 use gpufleet::cloud::{Cloud, InstanceQuery};
-use gpufleet::fleet::{self, Applied, Change, Context, Fleet, FleetError, Found, Notice, Spec};
-use gpufleet::offers::{Location, Placement};
+use gpufleet::fleet::{self, Applied, Change, Context, Fleet, FleetError, Found, Notice, Preview, Spec};
+use gpufleet::offers::{Assumed, Location, Placement};
 use gpufleet::survey::Scout;
 use itertools::Itertools;
 
 use crate::cloud::FakeCloud;
 use crate::config::Config;
 use crate::geography::Region;
-use crate::line::{Line, timestamp};
+use crate::line::{Line, Sabotage, timestamp};
+use crate::spite::Deed;
+use crate::weather::Weather;
 use crate::world::Event;
 
 #[derive(Clone, Debug)]
@@ -42,6 +45,8 @@ pub struct Habits {
     pub delay: Duration,
     /// Whether the destroy half of a replacement is saved before the create begins, as local state is.
     pub saves_midway: bool,
+    /// What happens as soon as the plan is saved.
+    pub meanwhile: Vec<Deed>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,11 +63,13 @@ pub enum Plan {
 pub struct Run {
     pub config: Config,
     pub command: Command,
-    pub other_account: bool,
+    pub weather: Weather,
     pub before: Option<State>,
     /// What the plan was made from, and when its refresh ended.
     pub prior: Option<(State, u64)>,
     pub plan: Option<Plan>,
+    /// The keys that existed when it was made.
+    pub planned_keys: Vec<&'static str>,
     /// Positions in the world's log.
     pub begins_at: usize,
     pub applies_at: Option<usize>,
@@ -115,10 +122,11 @@ pub async fn run(
     let mut run = Run {
         config: config.clone(),
         command,
-        other_account: line.weather.other_account,
+        weather: line.weather.clone(),
         before: state.clone(),
         prior: None,
         plan: None,
+        planned_keys: Vec::new(),
         begins_at,
         applies_at: None,
         returned: None,
@@ -156,8 +164,12 @@ impl Client<'_> {
         let prior = self.refresh().await?;
         let spec = self.run.config.spec();
         let plan = self.plan(prior.as_ref(), &spec)?;
+        let cancel = self.line.cancel.clone();
+        cancel.run_until_cancelled(self.check(&plan, prior.as_ref(), &spec)).await.ok_or("Interrupted")??;
         self.run.plan = Some(plan.clone());
-        tokio::time::sleep(self.habits.delay).await;
+        self.run.planned_keys.clone_from(&self.line.world().keys);
+        self.habits.meanwhile.iter().for_each(|deed| deed.commit(&mut self.line.world()));
+        self.line.cancel.run_until_cancelled(tokio::time::sleep(self.habits.delay)).await;
         self.unless_interrupted()?;
         {
             let mut world = self.line.world.lock().unwrap();
@@ -203,6 +215,9 @@ impl Client<'_> {
                 refreshed.await.ok_or("Interrupted")?.map_err(|error| self.failure(&error))?;
             self.run.warnings.extend(warnings.iter().map(text));
             state.fleet = fleet;
+            if self.line.sabotage == Some(Sabotage::Seniority) {
+                state.fleet.accept_newcomers();
+            }
         }
         self.run.prior = Some((state.clone(), self.line.world.lock().unwrap().now()));
         Ok(Some(state))
@@ -227,6 +242,30 @@ impl Client<'_> {
         Ok(Plan::Update { fleet, terminates, launches: steps.launches })
     }
 
+    /// The checks of a plan that replaces a fleet. Other plans go without, so that the apply meets their mistakes.
+    async fn check(&mut self, plan: &Plan, prior: Option<&State>, spec: &Spec) -> Result<(), String> {
+        let makes_way = crate::checker::held_ids(prior.filter(|prior| !prior.tainted));
+        if !matches!(plan, Plan::Replace) || makes_way.is_empty() {
+            return Ok(());
+        }
+        let nodes = (0..spec.node_count).map(|rank| (rank, None)).collect();
+        let change = Preview {
+            spec,
+            fleet: &Fleet { name: spec.name.clone(), nodes, ..Fleet::default() },
+            launches: spec.node_count > 0,
+            terminates: &BTreeMap::new(),
+            replacement: None,
+            makes_way,
+            is_last_check: true,
+            cost_before: None,
+            unknown: &[],
+            assumed: Some(Assumed::default()),
+        };
+        let verdict = fleet::preview(Some(&self.scout), &change).await;
+        self.run.warnings.extend(verdict.warnings.iter().map(text));
+        verdict.errors.first().map(text).map_or(Ok(()), Err)
+    }
+
     fn context(&self) -> Context<'_> {
         let nonce = format!("run{}", self.line.run);
         Context {
@@ -239,9 +278,10 @@ impl Client<'_> {
     }
 
     async fn update(&mut self, prior: State, spec: Spec, planned: &Fleet, launches: bool) {
-        let applied = fleet::update(&self.context(), &prior.spec, &spec, prior.fleet).await;
+        let applied = fleet::update(&self.context(), &prior.spec, &spec, prior.fleet.clone()).await;
         let keeps_notes = !launches && prior.spec.request.reservation_ids == spec.request.reservation_ids;
         self.save(applied, spec, false);
+        self.run.after.get_or_insert(prior);
         // The provider returns what the plan knew as it was planned.
         if let Some(state) = self.run.after.as_mut().filter(|_| self.run.errors.is_empty()) {
             let known = planned.nodes.iter().filter(|(_, node)| node.is_some() || !launches);
@@ -267,11 +307,15 @@ impl Client<'_> {
             fleet = Fleet { id: fleet.id, name: fleet.name, nodes: fleet.nodes, ..Fleet::default() };
             fleet.nodes.values_mut().flatten().for_each(|node| node.launched_at = None);
         }
-        let outcome = fleet::destroy(&self.scout, &prior.spec, &fleet, &self.line.cancel).await;
-        outcome.map_err(|error| {
-            self.run.after = Some(prior);
-            self.failure(&error)
-        })
+        let applied = fleet::destroy(&self.scout, &prior.spec, fleet, &self.line.cancel).await;
+        self.run.warnings.extend(applied.warnings.iter().map(text));
+        let Some(error) = applied.errors.first() else { return Ok(()) };
+        let mut state = prior;
+        state
+            .fleet
+            .vacate(|node| applied.fleet.iter().flat_map(Fleet::held).all(|(_, kept)| kept.id != node.id));
+        self.run.after = Some(state);
+        Err(self.failure(error))
     }
 
     async fn import(&self, id: &str) -> Result<State, String> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use gpufleet::catalog::{Architecture, CloudName, Hardware, Reported, ReportedAccelerator};
@@ -65,9 +66,10 @@ impl Cloud for FakeCloud {
         self.0
     }
 
-    async fn account(&self) -> CloudResult<String> {
+    async fn account(&self, near: Option<&Site>) -> CloudResult<String> {
         let account = if self.1.weather.other_account { "theirs" } else { "ours" };
-        self.1.call("account", Region::East, |_| Ok(account.to_owned())).await
+        let region = near.map(region_of).filter(|region| *region != Region::Shut).unwrap_or(Region::East);
+        self.1.call("account", region, |_| Ok(account.to_owned())).await
     }
 
     async fn default_sites(&self) -> CloudResult<Vec<Site>> {
@@ -83,11 +85,11 @@ impl Cloud for FakeCloud {
         self.1.call("zones", region, |_| Ok(ZONES.map(|letter| region.zone(letter)).into())).await
     }
 
-    async fn instance_types(&self, site: &Site, _: &TypeQuery) -> CloudResult<Vec<Reported>> {
+    async fn instance_types(&self, site: &Site, query: &TypeQuery) -> CloudResult<Vec<Reported>> {
         let report = |kind: Kind| Reported {
             cloud: self.0,
             name: kind.name(self.0).to_owned(),
-            accelerator: Some(ReportedAccelerator {
+            accelerator: (kind != Kind::Plain).then(|| ReportedAccelerator {
                 name: kind.model().to_owned(),
                 count: kind.gpus().into(),
                 ..ReportedAccelerator::default()
@@ -100,7 +102,10 @@ impl Cloud for FakeCloud {
             local_nvme: None,
             rdma_interfaces: 1,
         };
-        self.1.call("types", region_of(site), |_| Ok(Kind::ALL.map(report).into())).await
+        let plain = (*query != TypeQuery::Accelerated).then_some(Kind::Plain);
+        self.1
+            .call("types", region_of(site), |_| Ok(Kind::ALL.into_iter().chain(plain).map(report).collect()))
+            .await
     }
 
     async fn offerings(
@@ -114,12 +119,31 @@ impl Cloud for FakeCloud {
     }
 
     async fn subnets(&self, _: &Site, _: &[String]) -> CloudResult<Vec<Subnet>> {
-        Ok(vec![Subnet {
-            id: "subnet".to_owned(),
-            zone: None,
-            public_by_default: false,
-            forbids_public_ip: false,
-        }])
+        Ok(vec![Subnet { id: "subnet".to_owned(), ..Subnet::default() }])
+    }
+
+    async fn referent(&self, site: &Site, reference: Reference<'_>) -> CloudResult<Option<Referent>> {
+        let (Reference::SecurityGroup { id: key, .. }
+        | Reference::KeyPair(key)
+        | Reference::InstanceProfile(key)) = reference;
+        let exists =
+            |world: &World| world.keys.contains(&key) || self.1.sabotage == Some(Sabotage::References);
+        self.1.call("reference", region_of(site), |world| Ok(exists(world).then(Referent::default))).await
+    }
+
+    fn minimum_charge(&self, _: &str) -> Duration {
+        Duration::from_secs(
+            if self.0 == CloudName::Oci { Region::North } else { Region::East }.minimum_charge(),
+        )
+    }
+
+    /// It checks no more than the permission.
+    async fn dry_run(&self, launch: &Launch) -> CloudResult<()> {
+        match self.1.weather.denied {
+            _ if self.0 == CloudName::Oci => Ok(()),
+            Some("launch") => Err(error(Fault::Denied, "launch")),
+            _ => self.1.call("dry run", region_of(&launch.site), |_| Ok(())).await,
+        }
     }
 
     async fn image(&self, _: &Site, id: &str) -> CloudResult<Option<Image>> {
@@ -242,6 +266,7 @@ impl Cloud for FakeCloud {
             at_least: launch.at_least,
             at_most: launch.at_most,
             disk_gb: launch.settings.disk_gb,
+            key: launch.settings.key_name.clone().or(launch.settings.security_group_ids.first().cloned()),
             on_fabric: launch.fabric.is_some(),
             name: launch.name.clone(),
             tags: launch.tags.clone(),
@@ -274,7 +299,14 @@ impl Cloud for FakeCloud {
         let list = |world: &mut World| {
             let now = world.now();
             let listed = world.machines.iter().filter(|it| self.1.can_see(it, region, now)).filter(matches);
-            Ok(listed.map(|machine| self.view(world, machine, now - machine.lag)).collect())
+            let is_frozen = |machine: &Machine| {
+                let was_terminated = |(_, event): &(u64, Event)| matches!(event, Event::Terminate(ids) if ids.contains(&machine.id));
+                self.1.sabotage == Some(Sabotage::Freshness)
+                    && machine.is_alive_at(self.1.began)
+                    && !world.log.iter().any(was_terminated)
+            };
+            let time = |machine: &Machine| if is_frozen(machine) { self.1.began } else { now - machine.lag };
+            Ok(listed.map(|machine| self.view(world, machine, time(machine))).collect())
         };
         self.1.call("list", region, list).await
     }
@@ -305,7 +337,7 @@ impl Cloud for FakeCloud {
             }
             Ok(())
         };
-        self.1.call("label", region, label).await
+        self.1.change("label", region, label).await
     }
 
     async fn terminate(&self, site: &Site, ids: &[String]) -> CloudResult<()> {
@@ -316,6 +348,8 @@ impl Cloud for FakeCloud {
             for ids in ids.chunks(self.batch_limit() as usize) {
                 if let Err(fault) = self.1.known(world, region, ids) {
                     outcome = Err(fault);
+                } else if ids.iter().any(|id| world.machine(id).is_protected) {
+                    outcome = Err(Fault::Mistake);
                 } else if self.1.sabotage != Some(Sabotage::Undo)
                     || world.machine(&ids[0]).run != Some(self.1.run)
                 {
@@ -326,6 +360,6 @@ impl Cloud for FakeCloud {
             }
             outcome
         };
-        self.1.call("terminate", region, terminate).await
+        self.1.change("terminate", region, terminate).await
     }
 }

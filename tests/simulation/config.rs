@@ -26,6 +26,8 @@ pub struct Config {
     pub cap: Option<u32>,
     pub rdma: bool,
     pub disk_gb: Option<u32>,
+    /// A key pair, or on OCI a security group, that every place names.
+    pub key: Option<&'static str>,
     pub replace_on_change: bool,
     pub evict: Vec<String>,
     pub team: Option<&'static str>,
@@ -50,6 +52,11 @@ impl Config {
             config.edit(dice, bookings, &[]);
         }
         config
+    }
+
+    /// Without places, there is nowhere to name one.
+    pub fn named_key(&self) -> Option<&'static str> {
+        self.key.filter(|_| !self.places.is_empty())
     }
 
     pub fn least(&self) -> u32 {
@@ -132,6 +139,13 @@ impl Config {
         let accelerators = |kind: &Kind| [(kind.model().to_owned(), f64::from(kind.gpus()))].into();
         let location = |&(region, zone): &(Region, Option<char>)| Location {
             zones: zone.map(|letter| region.zone(letter).name).into_iter().collect(),
+            key_name: self.key.filter(|_| region != Region::North).map(str::to_owned),
+            security_group_ids: self
+                .key
+                .filter(|_| region == Region::North)
+                .map(str::to_owned)
+                .into_iter()
+                .collect(),
             ..Location::of(&region.site())
         };
         let timeouts = |limit| Timeouts { create: limit, update: limit, delete: limit };

@@ -31,6 +31,11 @@ impl Region {
         if self == Self::North { CloudName::Oci } else { CloudName::Aws }
     }
 
+    /// In seconds.
+    pub fn minimum_charge(self) -> u64 {
+        if self == Self::North { 150 } else { 60 }
+    }
+
     pub fn site(self) -> Site {
         Site { cloud: self.cloud(), region: self.name().to_owned(), compartment: None }
     }
@@ -45,6 +50,8 @@ pub enum Kind {
     OneH100,
     EightH100,
     EightH200,
+    /// No GPU. Only ever a copy that someone made by hand.
+    Plain,
 }
 
 impl Kind {
@@ -52,14 +59,14 @@ impl Kind {
 
     pub fn name(self, cloud: CloudName) -> &'static str {
         let names = match cloud {
-            CloudName::Aws => ["h1.small", "h1.large", "h2.large"],
-            CloudName::Oci => ["VM.H1.1", "VM.H1.8", "VM.H2.8"],
+            CloudName::Aws => ["h1.small", "h1.large", "h2.large", "t.micro"],
+            CloudName::Oci => ["VM.H1.1", "VM.H1.8", "VM.H2.8", "VM.Plain"],
         };
         names[self as usize]
     }
 
     pub fn called(cloud: CloudName, name: &str) -> Self {
-        Self::ALL.into_iter().find(|kind| kind.name(cloud) == name).unwrap()
+        Self::ALL.into_iter().chain([Self::Plain]).find(|kind| kind.name(cloud) == name).unwrap()
     }
 
     pub fn model(self) -> &'static str {
@@ -80,7 +87,7 @@ pub const HIGHEST_PRICE: u32 = 14;
 impl Rack {
     /// Dollars an hour, outside a Capacity Block.
     pub fn price(self, market: Market) -> u32 {
-        let on_demand = [4, 10, 12][self.2 as usize] + self.0 as u32 % 3;
+        let on_demand = [4, 10, 12, 2][self.2 as usize] + self.0 as u32 % 3;
         if market == Market::Spot { on_demand / 2 - u32::from(self.1 == 'b') } else { on_demand }
     }
 }

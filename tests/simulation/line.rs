@@ -22,6 +22,12 @@ pub enum Sabotage {
     TokenReuse,
     /// A run's terminations of its own nodes are swallowed.
     Undo,
+    /// Whatever a launch names is said to exist.
+    References,
+    /// What a refresh finds outside state is as good as a node that was held.
+    Seniority,
+    /// An apply's listings show the nodes as they were at the plan.
+    Freshness,
 }
 
 pub fn timestamp(time: u64) -> Timestamp {
@@ -32,6 +38,7 @@ pub fn timestamp(time: u64) -> Timestamp {
 pub struct Line {
     pub world: Arc<Mutex<World>>,
     pub run: usize,
+    pub began: u64,
     pub weather: Weather,
     pub sabotage: Option<Sabotage>,
     pub cancel: CancellationToken,
@@ -58,6 +65,7 @@ pub struct Ticket {
     write: Option<u64>,
     pub refusal: Option<Fault>,
     pub loses_reply: bool,
+    is_false_success: bool,
 }
 
 /// No run needs nearly so many.
@@ -84,18 +92,34 @@ impl Line {
             progress.writes += u64::from(is_write);
             assert!(progress.calls < MOST_CALLS, "the run never ends");
             let write = is_write.then_some(progress.writes);
-            let ticket = Ticket { call: progress.calls, write, refusal: None, loses_reply: false };
+            let ticket = Ticket {
+                call: progress.calls,
+                write,
+                refusal: None,
+                loses_reply: false,
+                is_false_success: false,
+            };
             (ticket, progress.dice.between(1, 300))
         };
         if is_write || name == "list" {
             sleep(Duration::from_millis(delay)).await;
         }
         self.pass(&ticket, false).await;
+        if self.progress().struck.contains(&Mishap::Hang(name)) {
+            sleep(Duration::from_mins(15)).await;
+        }
         let mut progress = self.progress();
         let outage = progress.struck.iter().find_map(|mishap| match mishap {
-            Mishap::Outage(call, fault) if call.is_empty() || *call == name => Some(*fault),
+            Mishap::Outage(call, fault) | Mishap::Hiccup(call, fault) if call.is_empty() || *call == name => {
+                Some(*fault)
+            }
+            Mishap::Hang(call) if *call == name => Some(Fault::Unanswered),
             _ => None,
         });
+        let outage = outage.or((self.weather.down == Some(region)).then_some(Fault::Unanswered));
+        progress.struck.retain(|mishap| !matches!(mishap, Mishap::Hiccup(call, _) if *call == name));
+        ticket.is_false_success = progress.struck.contains(&Mishap::FalseSuccess(name))
+            || (self.weather.falseness > 0 && progress.dice.percent(self.weather.falseness));
         // Other calls are retried by the cloud's client, so less of the trouble shows.
         let is_flaky = progress.dice.percent(self.weather.flakiness * if name == "launch" { 4 } else { 1 });
         let trouble = is_flaky
@@ -138,10 +162,36 @@ impl Line {
         region: Region,
         effect: impl FnOnce(&mut World) -> Result<T, Fault>,
     ) -> CloudResult<T> {
-        let is_write = ["terminate", "label", "make fabric", "remove fabric"].contains(&name);
+        let is_write = ["make fabric", "remove fabric"].contains(&name);
         let ticket = self.send(name, region, is_write).await;
         let outcome = ticket.refusal.map_or_else(|| effect(&mut self.world()), Err);
-        self.pass(&ticket, true).await;
+        self.reply(name, region, &ticket, outcome).await
+    }
+
+    /// A call that may be answered by a proxy, which says that all is well.
+    pub async fn change(
+        &self,
+        name: &'static str,
+        region: Region,
+        effect: impl FnOnce(&mut World) -> Result<(), Fault>,
+    ) -> CloudResult<()> {
+        let ticket = self.send(name, region, true).await;
+        let outcome = match ticket.refusal {
+            Some(fault) => Err(fault),
+            None if ticket.is_false_success => Ok(()),
+            None => effect(&mut self.world()),
+        };
+        self.reply(name, region, &ticket, outcome).await
+    }
+
+    async fn reply<T>(
+        &self,
+        name: &'static str,
+        region: Region,
+        ticket: &Ticket,
+        outcome: Result<T, Fault>,
+    ) -> CloudResult<T> {
+        self.pass(ticket, true).await;
         let outcome = if ticket.loses_reply { Err(Fault::Unanswered) } else { outcome };
         outcome.map_err(|fault| {
             self.world().record(Event::Failed(name, region, fault));

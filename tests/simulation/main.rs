@@ -14,6 +14,7 @@ mod dice;
 mod geography;
 mod line;
 mod pinned;
+mod spite;
 mod story;
 mod weather;
 mod world;
@@ -39,7 +40,8 @@ fn simulate(seed: u64, sabotage: Option<Sabotage>) -> (Verdict, Story) {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
-        let mut story = Story::new(seed, sabotage);
+        let is_pinned = pinned::PINNED.iter().any(|(_, seeds)| seeds.contains(&seed));
+        let mut story = Story::new(seed, sabotage, !is_pinned);
         let verdict = AssertUnwindSafe(story.tell()).catch_unwind().await;
         let panicked = |_| Err(Violation { rule: "nothing panics", detail: "see above".to_owned() });
         (verdict.unwrap_or_else(panicked), story)
@@ -139,4 +141,19 @@ fn the_checker_fails_without_token_reuse() {
 #[test]
 fn the_checker_fails_without_undo() {
     assert_noticed(Sabotage::Undo, checker::NEVER_LOSE);
+}
+
+#[test]
+fn the_checker_fails_without_checks_of_references() {
+    assert_noticed(Sabotage::References, checker::CHECK_FIRST);
+}
+
+#[test]
+fn the_checker_fails_without_seniority() {
+    assert_noticed(Sabotage::Seniority, checker::HELD_OUTRANKS_FOUND);
+}
+
+#[test]
+fn the_checker_fails_without_a_fresh_look() {
+    assert_noticed(Sabotage::Freshness, checker::PLANNED_WORLD);
 }

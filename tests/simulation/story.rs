@@ -13,13 +13,15 @@ use crate::checker::{self, Verdict, held_ids};
 use crate::client::{self, Command, Habits, Plan, Run, State};
 use crate::config::Config;
 use crate::dice::Dice;
-use crate::geography::Region;
+use crate::geography::{Kind, Region};
 use crate::line::{Line, Progress, Sabotage};
+use crate::spite::Spite;
 use crate::weather::{Mishap, Weather};
-use crate::world::{Event, SECOND, World};
+use crate::world::{Event, KEYS, SECOND, World};
 
 pub struct Story {
     dice: Dice,
+    spite: Option<Spite>,
     world: Arc<Mutex<World>>,
     sabotage: Option<Sabotage>,
     config: Config,
@@ -37,13 +39,14 @@ fn quoted(run: &Run, before: &str, ends: [char; 2]) -> Vec<String> {
 }
 
 impl Story {
-    pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
+    pub fn new(seed: u64, sabotage: Option<Sabotage>, has_spite: bool) -> Self {
         let mut dice = Dice::new(seed).fork();
         let world = World::random(&mut dice);
         let config = Config::random(&mut dice, &world.bookings);
         let world = Arc::new(Mutex::new(world));
         Self {
             dice,
+            spite: has_spite.then(|| Spite(Dice::new(!seed).fork())),
             world,
             sabotage,
             config,
@@ -81,12 +84,14 @@ impl Story {
         // create begins are taken for those of an apply that is still running, and are reported and left.
         self.pass_time(SECOND).await;
         let mut weather = Weather::random(&mut dice);
+        self.spite.iter_mut().for_each(|spite| spite.worsen(&mut weather));
         // With no state, another account is simply another place to create a fleet.
         weather.other_account &= self.state.is_some();
         let mut habits = Habits {
             skips_refresh: dice.percent(8),
             delay: Duration::from_secs(dice.pick(&[0, 0, 0, 0, 10, 400])),
             saves_midway: dice.percent(50),
+            meanwhile: Vec::new(),
         };
         // LIMIT: `-refresh=false` does without the look for what an interrupted create left.
         let is_foreign = |id: &str| self.state.as_ref().is_some_and(|state| state.fleet.id != id);
@@ -115,6 +120,9 @@ impl Story {
         self.disturb(&mut dice);
         if !self.runs.is_empty() {
             self.edit(&mut dice);
+        }
+        if let Some(spite) = &mut self.spite {
+            spite.meddle(&mut self.world.lock().unwrap(), self.state.as_ref(), &mut habits);
         }
         // LIMIT: a destroy is not told of the configuration that an unfinished apply had.
         let destroys = dice.percent(8) && !self.is_unfinished;
@@ -154,6 +162,9 @@ impl Story {
         for _ in 0..dice.pick(&[0, 1, 1, 2, 3, 5]) {
             self.config.edit(dice, &bookings, &held_ids(self.state.as_ref()));
         }
+        if let Some(spite) = &mut self.spite {
+            spite.edit(&mut self.config, self.state.as_mut());
+        }
         // LIMIT: what an unfinished apply left is looked for only under the name, and in the places, of the
         // next one.
         if self.is_unfinished {
@@ -163,7 +174,7 @@ impl Story {
     }
 
     async fn run(&mut self, command: Command, weather: Weather, habits: Habits) -> Verdict {
-        let number = self.runs.len();
+        let (number, began) = (self.runs.len(), self.world().now());
         if self.runs.last().is_none_or(|last| last.config != self.config) {
             self.note(format!("{:?}", self.config));
         }
@@ -171,6 +182,7 @@ impl Story {
         let line = Line {
             world: self.world.clone(),
             run: number,
+            began,
             weather,
             sabotage: self.sabotage,
             cancel: CancellationToken::new(),
@@ -202,6 +214,7 @@ impl Story {
         let Some(last) = self.runs.last() else { return Ok(false) };
         let (sweeps, imports) =
             (quoted(last, "gpufleet sweep --fleet ", [' ', '\n']), quoted(last, "id = \"", ['"'; 2]));
+        self.untag_copies();
         let says_plan_again = last.messages().any(|message| message.contains("Plan again"));
         for id in &sweeps {
             self.sweep(id)?;
@@ -215,6 +228,11 @@ impl Story {
             unfinished.iter().flatten().try_for_each(|id| self.sweep(id))?;
         }
         Ok(says_plan_again || !sweeps.is_empty() || !imports.is_empty())
+    }
+
+    fn untag_copies(&self) {
+        let mut world = self.world();
+        world.machines.iter_mut().filter(|it| it.order.rack.2 == Kind::Plain).for_each(|it| it.tags.clear());
     }
 
     /// `gpufleet sweep --fleet`, which leaves a finished fleet alone.
@@ -237,7 +255,11 @@ impl Story {
             let mut world = self.world();
             world.stock.values_mut().for_each(|stock| *stock = 50);
             world.quota = 50;
+            world.keys = KEYS.into();
+            world.machines.iter_mut().for_each(|machine| machine.is_protected = false);
         }
+        self.untag_copies();
+        self.config.key = self.config.key.filter(|key| KEYS.contains(key));
         self.note("The weather clears, and there is room for all.".to_owned());
         self.config.timeout_seconds = None;
         self.config.protected = false;

@@ -3,6 +3,7 @@
 use gpufleet::cloud::Fault;
 
 use crate::dice::Dice;
+use crate::geography::Region;
 
 /// A moment in a run: just before or after a call takes effect.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,6 +22,12 @@ pub enum Mishap {
     Outage(&'static str, Fault),
     /// From then on, launches take effect and no reply gets back.
     Deafness,
+    /// The next call of this name fails, and only that one.
+    Hiccup(&'static str, Fault),
+    /// From then on, calls of this name take a quarter of an hour to fail.
+    Hang(&'static str),
+    /// From then on, calls of this name succeed and do nothing.
+    FalseSuccess(&'static str),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -33,9 +40,13 @@ pub struct Weather {
     /// LIMIT: a permission is lacking in all regions, or else in one that was never usable.
     pub denied: Option<&'static str>,
     pub other_account: bool,
+    /// A region that answers nothing.
+    pub down: Option<Region>,
+    /// The chance in percent that a termination or a change of tags succeeds and does nothing.
+    pub falseness: u64,
 }
 
-const CALLS: [&str; 10] = [
+pub const CALLS: [&str; 10] = [
     "launch",
     "launch",
     "list",
@@ -72,6 +83,15 @@ impl Weather {
             mortality: dice.pick(&[0, 0, 15, 40]),
             denied: dice.percent(6).then(|| dice.pick(&CALLS)),
             other_account: dice.percent(3),
+            ..Self::default()
         }
+    }
+
+    /// Whether nothing is wrong, except perhaps that a region is down.
+    pub fn is_calm(&self) -> bool {
+        self.mishaps.is_empty()
+            && self.flakiness + self.falseness == 0
+            && self.denied.is_none()
+            && !self.other_account
     }
 }

@@ -11,6 +11,7 @@ use crate::geography::{Kind, Rack, Region, ZONES};
 
 pub const SECOND: u64 = 1000;
 pub const NEVER: u64 = u64::MAX / 2;
+pub const KEYS: [&str; 2] = ["ops", "dev"];
 
 #[derive(Clone, Debug)]
 pub struct Booking {
@@ -31,6 +32,7 @@ pub struct Order {
     pub at_least: u32,
     pub at_most: u32,
     pub disk_gb: Option<u32>,
+    pub key: Option<String>,
     pub on_fabric: bool,
     pub name: String,
     pub tags: Tags,
@@ -41,8 +43,9 @@ pub struct Machine {
     pub id: String,
     pub order: Order,
     pub token: String,
-    /// The run that launched it. None for another team's.
+    /// The run that launched it, or the one that it is a true copy of. None for what is no fleet's of ours.
     pub run: Option<usize>,
+    pub is_protected: bool,
     pub name: String,
     pub tags: Tags,
     pub launched: u64,
@@ -120,6 +123,8 @@ pub struct World {
     pub bookings: Vec<Booking>,
     pub machines: Vec<Machine>,
     pub groups: BTreeSet<Group>,
+    /// The key pairs and security groups that exist.
+    pub keys: Vec<&'static str>,
     pub log: Vec<(u64, Event)>,
 }
 
@@ -136,6 +141,7 @@ impl World {
             bookings: (0..3).map(|number| random_booking(dice, number)).collect(),
             machines: Vec::new(),
             groups: BTreeSet::new(),
+            keys: KEYS.into(),
             log: Vec::new(),
         };
         world.restock(dice);
@@ -169,6 +175,7 @@ impl World {
             at_least: 1,
             at_most: 1,
             disk_gb: None,
+            key: None,
             on_fabric: false,
             name: "train-2-0".to_owned(),
             tags: tags.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
@@ -236,8 +243,29 @@ impl World {
         Ok((0..room.min(order.at_most)).map(|_| self.make(dice, order, token, Some(run))).collect())
     }
 
+    pub fn lacks_key(&self, order: &Order) -> bool {
+        order.key.as_deref().is_some_and(|key| !self.keys.contains(&key))
+    }
+
+    /// "Launch more like this", with the tags that it has now. It is listed at once.
+    pub fn copy(&mut self, dice: &mut Dice, id: &str, is_true_copy: bool) -> String {
+        let original = self.machine(id).clone();
+        let Rack(region, zone, _) = original.order.rack;
+        let mut order = Order { name: original.name, tags: original.tags, ..original.order };
+        if !is_true_copy {
+            let rack = Rack(region, zone, Kind::Plain);
+            order = Order { rack, market: Market::OnDemand, reservation: None, on_fabric: false, ..order };
+        }
+        let copy = self.make(dice, &order, "", original.run.filter(|_| is_true_copy));
+        self.machines.last_mut().unwrap().lag = 0;
+        copy
+    }
+
     fn room_for(&self, order: &Order) -> Result<u32, Fault> {
         let now = self.now();
+        if self.lacks_key(order) {
+            return Err(Fault::Mistake);
+        }
         if order.on_fabric
             && !self.groups.contains(&(order.tags["gpu-fleet:name"].clone(), order.rack.0, order.rack.1))
         {
@@ -268,6 +296,7 @@ impl World {
             order: order.clone(),
             token: token.to_owned(),
             run,
+            is_protected: false,
             name: order.name.clone(),
             tags: order.tags.clone(),
             launched: now,

@@ -39,6 +39,9 @@ fn advice(code: &str, fault: Fault) -> Option<&'static str> {
         }
         "OptInRequired" if fault == Fault::RegionClosed => Some("Enable the region, or leave it out."),
         "PendingVerification" => Some("Wait until AWS has verified the account, or leave the region out."),
+        "OperationNotPermitted" => {
+            Some("If it has termination protection, turn that off, and run this again.")
+        }
         "NetworkInterfaceLimitExceeded" => Some("Delete unused network interfaces, or raise their quota."),
         _ => None,
     }
@@ -125,6 +128,7 @@ fn fault(code: &str, message: &str, status: u16) -> Fault {
         "InvalidInstanceID.NotFound"
         | "InvalidCapacityReservationId.NotFound"
         | "ParameterNotFound"
+        | "NoSuchEntity"
         | "NoSuchResourceException" => Fault::NotFound,
         _ if status >= 500 => Fault::Unanswered,
         _ => Fault::Mistake,
@@ -149,6 +153,11 @@ pub(super) fn death(code: &str, message: &str) -> CloudError {
     )
 }
 
+/// How a dry run says that it found nothing wrong.
+pub(super) fn is_go_ahead(error: &CloudError) -> bool {
+    error.code == "DryRunOperation"
+}
+
 /// Whether the request found that what it would make, or remove, is already so.
 pub(super) fn is_already_done(error: &CloudError) -> bool {
     error.code.ends_with(".Duplicate") || error.code == "InvalidPermission.NotFound"
@@ -156,7 +165,7 @@ pub(super) fn is_already_done(error: &CloudError) -> bool {
         || (error.code == "InvalidParameterValue" && error.message.contains("remote-ipv6-range"))
 }
 
-/// Whether the request names an image, group or reservation that the region does not have.
+/// Whether the request names something that the region does not have.
 pub(super) fn is_absent(error: &CloudError) -> bool {
     error.fault == Fault::NotFound
         || error.code.starts_with("InvalidAMIID.")
@@ -165,6 +174,7 @@ pub(super) fn is_absent(error: &CloudError) -> bool {
             "InvalidSecurityGroupID.NotFound",
             "InvalidPlacementGroup.Unknown",
             "InvalidCapacityReservationId.Malformed",
+            "InvalidKeyPair.NotFound",
         ]
         .contains(&error.code.as_str())
 }

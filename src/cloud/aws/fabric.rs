@@ -42,8 +42,8 @@ impl Aws {
         let region = &launch.site.region;
         // Read now, so that a failure is not taken for an unanswered launch.
         self.type_details(region, &launch.instance_type).await?;
-        let subnets = self.subnets_and_vpcs(region, launch.subnet_id.as_slice()).await?;
-        let Some((_, vpc)) = subnets.first() else {
+        let subnets = self.subnets_in(region, launch.subnet_id.as_slice()).await?;
+        let Some(vpc) = subnets.first().and_then(|subnet| subnet.network.as_ref()) else {
             return Err(CloudError::new(
                 Fault::Mistake,
                 "ec2:DescribeSubnets",
@@ -154,7 +154,7 @@ impl Aws {
         Ok(())
     }
 
-    async fn describe_security_groups(
+    pub(super) async fn describe_security_groups(
         &self,
         region: &str,
         filters: Vec<Filter>,
@@ -173,7 +173,7 @@ impl Aws {
         arn: &str,
         placement: PlacementBuilder,
     ) -> CloudResult<PlacementBuilder> {
-        let account = self.session.account().await?;
+        let account = self.session.account(Some(region)).await?;
         if let Some((_, name)) = arn.split_once(&format!(":{account}:placement-group/")) {
             return Ok(placement.group_name(name));
         }
@@ -210,7 +210,7 @@ impl Aws {
         let kept_group = keep.map(|node| placement_group_name(fleet_name, &node.zone.name));
         let kept_vpc = match keep {
             Some(node) => {
-                self.subnets_and_vpcs(region, node.subnet_id.as_slice()).await?.pop().map(|(_, vpc)| vpc)
+                self.subnets_in(region, node.subnet_id.as_slice()).await?.pop().and_then(|it| it.network)
             }
             None => None,
         };

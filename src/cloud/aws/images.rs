@@ -1,6 +1,6 @@
 //! Machine images, and which of AWS's has the drivers for an accelerator.
 
-use aws_sdk_ec2::types::ArchitectureValues;
+use aws_sdk_ec2::types::{ArchitectureValues, ImageState};
 
 use super::Aws;
 use super::errors::is_absent;
@@ -61,7 +61,9 @@ impl Aws {
             Err(error) if is_absent(&error) => return Ok(None),
             reply => reply?,
         };
-        Ok(reply.images().iter().find(|image| image.image_id() == Some(id)).map(|image| {
+        let mut usable =
+            reply.images().iter().filter(|it| it.state().is_none_or(|it| *it == ImageState::Available));
+        Ok(usable.find(|image| image.image_id() == Some(id)).map(|image| {
             let root = image
                 .block_device_mappings()
                 .iter()

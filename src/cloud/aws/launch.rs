@@ -11,6 +11,7 @@ use aws_sdk_ec2::types::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::efa::{self, Interface};
+use super::errors::is_go_ahead;
 use super::instances::{self, NAME_TAG};
 use super::{Aws, pairs, signed, tags_for, user_data};
 use crate::cloud::{
@@ -72,7 +73,7 @@ pub(super) fn objection(wish: &Wish<'_>) -> Option<Objection> {
 }
 
 impl Aws {
-    pub(super) async fn run_instances(&self, launch: &Launch) -> CloudResult<Vec<Instance>> {
+    async fn request(&self, launch: &Launch) -> CloudResult<Request> {
         let region = &launch.site.region;
         let interfaces = if launch.settings.rdma {
             efa::layout(&*self.type_details(region, &launch.instance_type).await?)
@@ -81,8 +82,20 @@ impl Aws {
         };
         let request =
             self.session.ec2(region).await?.run_instances().placement(self.placement(launch).await?);
-        let request = with_network(with_market(with_settings(request, launch), launch), launch, &interfaces);
-        let reply = self.session.once(region, ACTION, || request.send()).await?;
+        Ok(with_network(with_market(with_settings(request, launch), launch), launch, &interfaces))
+    }
+
+    pub(super) async fn rehearse(&self, launch: &Launch) -> CloudResult<()> {
+        let request = self.request(launch).await?.dry_run(true);
+        match self.session.call(&launch.site.region, ACTION, || request.clone().send()).await {
+            Err(error) if !is_go_ahead(&error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn run_instances(&self, launch: &Launch) -> CloudResult<Vec<Instance>> {
+        let request = self.request(launch).await?;
+        let reply = self.session.once(&launch.site.region, ACTION, || request.send()).await?;
         let launched = reply.instances.into_iter().flatten();
         let launched: Vec<_> =
             launched.filter_map(|instance| instances::read(&launch.site, instance)).collect();

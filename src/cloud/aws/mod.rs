@@ -12,6 +12,7 @@ mod network;
 mod pace;
 mod prices;
 mod quotas;
+mod references;
 mod replies;
 mod reservations;
 mod session;
@@ -44,7 +45,7 @@ pub struct Aws {
     type_lists: Memo<InRegion<TypeQuery>, Vec<Reported>>,
     type_details: Mutex<HashMap<String, Arc<InstanceTypeInfo>>>,
     offerings: Memo<InRegion<Vec<String>>, BTreeMap<String, BTreeSet<String>>>,
-    subnets: Memo<InRegion<Vec<String>>, Vec<(Subnet, String)>>,
+    subnets: Memo<InRegion<Vec<String>>, Vec<Subnet>>,
     images: Memo<InRegion<String>, Option<Image>>,
     parameters: Memo<InRegion<String>, Option<String>>,
     prices: Memo<InRegion<(Market, Vec<String>)>, Vec<LivePrice>>,
@@ -82,8 +83,8 @@ impl Cloud for Aws {
         CloudName::Aws
     }
 
-    async fn account(&self) -> CloudResult<String> {
-        self.session.account().await
+    async fn account(&self, near: Option<&Site>) -> CloudResult<String> {
+        self.session.account(near.map(|site| site.region.as_str())).await
     }
 
     async fn default_sites(&self) -> CloudResult<Vec<Site>> {
@@ -112,7 +113,7 @@ impl Cloud for Aws {
     }
 
     async fn subnets(&self, site: &Site, ids: &[String]) -> CloudResult<Vec<Subnet>> {
-        Ok(self.subnets_and_vpcs(&site.region, ids).await?.into_iter().map(|(subnet, _)| subnet).collect())
+        self.subnets_in(&site.region, ids).await
     }
 
     async fn image(&self, site: &Site, id: &str) -> CloudResult<Option<Image>> {
@@ -121,6 +122,10 @@ impl Cloud for Aws {
 
     async fn default_image(&self, site: &Site, hardware: &Hardware) -> CloudResult<Option<Image>> {
         self.vendor_image(site, hardware).await
+    }
+
+    async fn referent(&self, site: &Site, reference: Reference<'_>) -> CloudResult<Option<Referent>> {
+        self.look_up(&site.region, reference).await
     }
 
     async fn prices(&self, site: &Site, types: &[String], market: Market) -> CloudResult<Vec<LivePrice>> {
@@ -176,6 +181,10 @@ impl Cloud for Aws {
 
     async fn remove_fabric(&self, site: &Site, fleet_name: &str, keep: Option<&Instance>) -> CloudResult<()> {
         self.prune_fabric(&site.region, fleet_name, keep).await
+    }
+
+    async fn dry_run(&self, launch: &Launch) -> CloudResult<()> {
+        self.rehearse(launch).await
     }
 
     async fn launch(&self, launch: &Launch) -> CloudResult<Vec<Instance>> {

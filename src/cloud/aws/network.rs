@@ -12,16 +12,12 @@ impl Aws {
         Ok(zones.filter_map(|zone| Some(Zone { name: zone.zone_name?, alias: zone.zone_id })).collect())
     }
 
-    /// The subnets `ids`, or the default ones, each with the ID of its VPC.
-    pub(super) async fn subnets_and_vpcs(
-        &self,
-        region: &str,
-        ids: &[String],
-    ) -> CloudResult<Vec<(Subnet, String)>> {
+    /// The subnets `ids`, or the default ones.
+    pub(super) async fn subnets_in(&self, region: &str, ids: &[String]) -> CloudResult<Vec<Subnet>> {
         self.subnets.get((region.to_owned(), ids.to_vec()), self.describe_subnets(region, ids)).await
     }
 
-    async fn describe_subnets(&self, region: &str, ids: &[String]) -> CloudResult<Vec<(Subnet, String)>> {
+    async fn describe_subnets(&self, region: &str, ids: &[String]) -> CloudResult<Vec<Subnet>> {
         // A filter, because one unknown ID in a list of IDs would fail the call without saying which.
         let filters = match ids {
             [] => vec![exactly("default-for-az", ["true"])],
@@ -36,12 +32,13 @@ impl Aws {
                 .list(region, "ec2:DescribeSubnets", send, |page| (page.subnets, page.next_token));
             found.extend(subnets.await?.into_iter().filter_map(|subnet| {
                 let zone = Zone { name: subnet.availability_zone?, alias: subnet.availability_zone_id };
-                let public_by_default = subnet.map_public_ip_on_launch.unwrap_or(false);
-                let id = subnet.subnet_id?;
-                Some((
-                    Subnet { id, zone: Some(zone), public_by_default, forbids_public_ip: false },
-                    subnet.vpc_id?,
-                ))
+                Some(Subnet {
+                    id: subnet.subnet_id?,
+                    network: subnet.vpc_id,
+                    zone: Some(zone),
+                    public_by_default: subnet.map_public_ip_on_launch.unwrap_or(false),
+                    ..Subnet::default()
+                })
             }));
         }
         Ok(found)

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use aws_sdk_ec2::types::{CapacityReservationType, InstanceLifecycleType};
-use tokio::time::Instant;
 
 use super::{Aws, exactly, types, unsigned};
 use crate::catalog::Hardware;
-use crate::cloud::{Cloud, CloudResult, Fault, Market, Memo, Quota, QuotaUse, Site};
+use crate::clock::Moment;
+use crate::cloud::{CloudResult, Fault, Market, Memo, Quota, QuotaUse, Site};
 
 /// How long other people's launches may go unnoticed. EC2 has the last word on every launch.
 const USAGE_LIFETIME: Duration = Duration::from_secs(30);
@@ -17,7 +17,7 @@ const USAGE_LIFETIME: Duration = Duration::from_secs(30);
 /// vCPUs in use, by quota code.
 type Usage = HashMap<&'static str, f64>;
 /// When it was begun, and its result.
-type Count = (Instant, Arc<Memo<(), Usage>>);
+type Count = (Moment, Arc<Memo<(), Usage>>);
 
 /// Counting lists a whole region, so the fleets of one run share a count until one of them changes it.
 #[derive(Default)]
@@ -29,8 +29,8 @@ impl RecentUsage {
     async fn get(&self, region: &str, count: impl Future<Output = CloudResult<Usage>>) -> CloudResult<Usage> {
         let shared = {
             let mut counts = self.by_region.lock().unwrap_or_else(PoisonError::into_inner);
-            counts.retain(|_, (begun, _)| begun.elapsed() < USAGE_LIFETIME);
-            Arc::clone(&counts.entry(region.to_owned()).or_insert_with(|| (Instant::now(), Arc::default())).1)
+            counts.retain(|_, (begun, _)| begun.age() < USAGE_LIFETIME);
+            Arc::clone(&counts.entry(region.to_owned()).or_insert_with(|| (Moment::now(), Arc::default())).1)
         };
         shared.get((), count).await
     }
@@ -114,7 +114,7 @@ impl Aws {
         let (instances, reservations, account) = tokio::try_join!(
             self.describe_instances(region, exactly("instance-state-name", ["pending", "running"])),
             self.describe_reservations(region, None),
-            self.account(),
+            self.session.account(Some(region)),
         )?;
         let mut usage = HashMap::new();
         for instance in instances.iter().filter(|instance| instance.capacity_reservation_id().is_none()) {

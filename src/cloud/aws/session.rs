@@ -1,7 +1,7 @@
 //! Credentials, clients, and the one path that every request takes.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
@@ -9,8 +9,10 @@ use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_credential_types::credential_fn::provide_credentials_fn;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use itertools::Itertools;
 use tokio::sync::OnceCell;
 
 use super::errors::classify;
@@ -46,22 +48,40 @@ pub struct AssumeRole {
     pub external_id: Option<String>,
 }
 
+impl AssumeRole {
+    async fn provider(&self, config: &SdkConfig) -> AssumeRoleProvider {
+        let mut provider = AssumeRoleProvider::builder(&self.role_arn)
+            .session_name(self.session_name.as_deref().unwrap_or("terraform-provider-gpu"))
+            .configure(config);
+        if let Some(external_id) = &self.external_id {
+            provider = provider.external_id(external_id);
+        }
+        Box::pin(provider.build()).await
+    }
+}
+
 /// Its items, and the token of the next page.
 type Page<Item> = (Option<Vec<Item>>, Option<String>);
 
 pub(super) struct Session {
     settings: AwsSettings,
     config: OnceCell<SdkConfig>,
-    account: Memo<(), String>,
+    /// By region.
+    regional_configs: tokio::sync::Mutex<HashMap<String, SdkConfig>>,
+    account: OnceLock<String>,
+    /// By the region that was asked.
+    identities: Memo<String, String>,
     ec2_clients: Mutex<HashMap<String, aws_sdk_ec2::Client>>,
     pacer: Pacer,
 }
 
 /// The services' config builders have the same methods but share no trait.
 macro_rules! client {
-    ($sdk:ident, $config:expr) => {
-        $sdk::Client::from_conf($sdk::config::Builder::from($config).interceptor(WholeReplies).build())
-    };
+    ($sdk:ident, $config:expr) => {{
+        // The SDK would retry a capacity refusal, which is an HTTP 500.
+        let builder = $sdk::config::Builder::from($config).retry_config(RetryConfig::disabled());
+        $sdk::Client::from_conf(builder.interceptor(WholeReplies).build())
+    }};
 }
 
 impl Session {
@@ -72,7 +92,9 @@ impl Session {
         Self {
             settings,
             config: OnceCell::new(),
-            account: Memo::default(),
+            regional_configs: tokio::sync::Mutex::default(),
+            account: OnceLock::new(),
+            identities: Memo::default(),
             ec2_clients: Mutex::default(),
             pacer: Pacer::default(),
         }
@@ -90,32 +112,45 @@ impl Session {
     }
 
     /// Fails for an account that `allowed_account_ids` leaves out.
-    pub async fn account(&self) -> CloudResult<String> {
-        let look_up = async {
-            let mut account = self.identify(region_of(self.config().await).unwrap_or(FALLBACK_REGION)).await;
-            // A region that the account has not enabled knows none of its keys.
-            for region in self.settings.regions.iter().flatten().skip(1) {
-                if account.as_ref().is_err_and(|error| error.code == "InvalidClientTokenId") {
-                    account = self.identify(&super::site_in(region).region).await;
-                }
-            }
-            let account = account?;
-            match &self.settings.allowed_account_ids {
-                Some(allowed) if !allowed.contains(&account) => {
-                    let cause = format!(
-                        "The credentials are for account {account}, which is not in `allowed_account_ids`."
-                    );
-                    Err(CloudError::new(Fault::Credentials, IDENTIFY, "", &cause))
-                }
-                _ => Ok(account),
+    pub async fn account(&self, near: Option<&str>) -> CloudResult<String> {
+        let account = match self.account.get() {
+            Some(known) => known,
+            None => {
+                let found = self.identify_anywhere(near).await?;
+                self.account.get_or_init(|| found)
             }
         };
-        self.account.get((), look_up).await
+        match &self.settings.allowed_account_ids {
+            Some(allowed) if !allowed.contains(account) => {
+                let cause = format!(
+                    "The credentials are for account {account}, which is not in `allowed_account_ids`."
+                );
+                Err(CloudError::new(Fault::Credentials, IDENTIFY, "", &cause))
+            }
+            _ => Ok(account.clone()),
+        }
+    }
+
+    /// Asks `near`, and then each of the provider's regions until one can tell.
+    async fn identify_anywhere(&self, near: Option<&str>) -> CloudResult<String> {
+        let home = region_of(self.config().await).unwrap_or(FALLBACK_REGION);
+        let first = near.unwrap_or(home);
+        let ask = async |region: &str| self.identities.get(region.to_owned(), self.identify(region)).await;
+        let mut account = ask(first).await;
+        let listed = self.settings.regions.iter().flatten().map(|region| super::site_in(region).region);
+        let others =
+            [home.to_owned()].into_iter().chain(listed).unique().filter(|it| it != first).collect_vec();
+        for region in others {
+            // A region that the account has not enabled knows none of its keys.
+            if account.as_ref().is_err_and(|it| it.fault.is_passing() || it.code == "InvalidClientTokenId") {
+                account = ask(&region).await;
+            }
+        }
+        account
     }
 
     async fn identify(&self, region: &str) -> CloudResult<String> {
-        let request =
-            client!(aws_sdk_sts, &self.in_region(self.config().await, region)).get_caller_identity();
+        let request = client!(aws_sdk_sts, &self.regional_config(region).await).get_caller_identity();
         let account = self.call(region, IDENTIFY, || request.clone().send()).await?.account;
         account.ok_or_else(|| CloudError::new(Fault::Unanswered, IDENTIFY, "", "The reply names no account."))
     }
@@ -124,6 +159,10 @@ impl Session {
         let config = self.permitted_config(region).await?;
         let mut clients = self.ec2_clients.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(clients.entry(region.to_owned()).or_insert_with(|| client!(aws_sdk_ec2, &config)).clone())
+    }
+
+    pub async fn iam(&self, region: &str) -> CloudResult<aws_sdk_iam::Client> {
+        Ok(client!(aws_sdk_iam, &self.permitted_config(region).await?))
     }
 
     pub async fn ssm(&self, region: &str) -> CloudResult<aws_sdk_ssm::Client> {
@@ -201,9 +240,36 @@ impl Session {
 
     async fn permitted_config(&self, region: &str) -> CloudResult<SdkConfig> {
         if self.settings.allowed_account_ids.is_some() {
-            self.account().await?;
+            self.account(Some(region)).await?;
         }
-        Ok(self.in_region(self.config().await, region))
+        Ok(self.regional_config(region).await)
+    }
+
+    /// A role is assumed in the region that is called, so that an outage elsewhere does not matter.
+    async fn regional_config(&self, region: &str) -> SdkConfig {
+        let base = self.config().await;
+        let config = self.in_region(base, region);
+        let Some(role) = &self.settings.assume_role else { return config };
+        let mut configs = self.regional_configs.lock().await;
+        if let Some(known) = configs.get(region) {
+            return known.clone();
+        }
+        let home = self.in_region(base, region_of(base).unwrap_or(FALLBACK_REGION));
+        let providers = Arc::new((role.provider(&config).await, role.provider(&home).await));
+        let is_home = home.region() == config.region();
+        let assume = provide_credentials_fn(move || {
+            let providers = Arc::clone(&providers);
+            async move {
+                match providers.0.provide_credentials().await {
+                    // A region that is not enabled, or has STS turned off, issues no credentials.
+                    Err(_) if !is_home => providers.1.provide_credentials().await,
+                    outcome => outcome,
+                }
+            }
+        });
+        let config =
+            config.into_builder().credentials_provider(SharedCredentialsProvider::new(assume)).build();
+        configs.entry(region.to_owned()).or_insert(config).clone()
     }
 
     fn in_region(&self, config: &SdkConfig, region: &str) -> SdkConfig {
@@ -249,20 +315,7 @@ impl Session {
             let context = context.with_region(Some(Region::new(region.to_owned())));
             loader = loader.credentials_provider(provider.configure(&context).build());
         }
-        let base = loader.load().await;
-        // The SDK would retry a capacity refusal, which is an HTTP 500.
-        let mut config = base.to_builder().retry_config(RetryConfig::disabled());
-        if let Some(role) = &settings.assume_role {
-            let home = self.in_region(&base, region_of(&base).unwrap_or(FALLBACK_REGION));
-            let mut provider = AssumeRoleProvider::builder(&role.role_arn)
-                .session_name(role.session_name.as_deref().unwrap_or("terraform-provider-gpu"))
-                .configure(&home);
-            if let Some(external_id) = &role.external_id {
-                provider = provider.external_id(external_id);
-            }
-            config = config.credentials_provider(SharedCredentialsProvider::new(provider.build().await));
-        }
-        config.build()
+        loader.load().await
     }
 }
 

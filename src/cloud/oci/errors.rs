@@ -37,8 +37,7 @@ pub fn refusal(action: &str, reply: &Reply) -> CloudError {
         Ok(Complaint { code, message }) => {
             let message = message.unwrap_or_default();
             let error = CloudError::new(fault_of(action, status, &code, &message), action, &code, &message);
-            let is_hidden = status == 404 || code.contains("NotAuthorized");
-            if action == LAUNCH && is_hidden && error.fault == Fault::Mistake {
+            if action == LAUNCH && error.fault == Fault::Denied {
                 adding(error, HIDDEN_FROM_LAUNCH)
             } else {
                 error
@@ -104,8 +103,10 @@ fn fault_of(action: &str, status: u16, code: &str, message: &str) -> Fault {
         (403, _) => Fault::Denied,
         (404, _) if action != LAUNCH => Fault::NotFound,
         (404, _) if names_missing_shape(&message) => Fault::Unsupported,
+        // Absent or forbidden. Either may be otherwise in another subnet or compartment.
+        (404, _) | (400, "RelatedResourceNotAuthorizedOrNotFound") if action == LAUNCH => Fault::Denied,
         // What is made in a compartment is refused with this in place of a 404.
-        (409, "NotAuthorizedOrResourceAlreadyExists") if action != LAUNCH => Fault::Denied,
+        (409, "NotAuthorizedOrResourceAlreadyExists") => Fault::Denied,
         (409, "InvalidatedRetryToken") => Fault::TokenSpent,
         (409, "IncorrectState" | "ExternalServerIncorrectState" | "LockConflict") | (412, _) => {
             Fault::Settling
@@ -167,8 +168,8 @@ mod tests {
             (401, "NotAuthenticated", "", Fault::Credentials),
             (403, "NotAllowed", "Insufficient permissions on the subnet", Fault::Denied),
             (404, hidden, "shape BM.GPU4.8 not found", Fault::Unsupported),
-            (404, hidden, "Image for shape BM.GPU4.8: subnet not found", Fault::Mistake),
-            (404, hidden, "Authorization failed or requested resource not found.", Fault::Mistake),
+            (404, hidden, "Image for shape BM.GPU4.8: subnet not found", Fault::Denied),
+            (404, hidden, "Authorization failed or requested resource not found.", Fault::Denied),
             (409, "IncorrectState", "", Fault::Settling),
             (409, "Conflict", "", Fault::Mistake),
             (409, "InvalidatedRetryToken", "", Fault::TokenSpent),

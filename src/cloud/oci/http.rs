@@ -30,7 +30,9 @@ impl Reply {
     }
 
     pub fn accepted(self, action: &str) -> CloudResult<Self> {
-        if self.status.is_success() { Ok(self) } else { Err(refusal(action, &self)) }
+        // OCI never answers in markup, so that is a proxy's page, whatever its status.
+        let is_page = self.body.trim_ascii_start().starts_with(b"<");
+        if self.status.is_success() && !is_page { Ok(self) } else { Err(refusal(action, &self)) }
     }
 
     pub fn json<T: DeserializeOwned>(&self, action: &str) -> CloudResult<T> {

@@ -23,12 +23,20 @@ struct Described {
     #[serde(rename = "sizeInMBs")]
     size_mb: Option<u32>,
     time_created: Option<Timestamp>,
+    lifecycle_state: Option<String>,
 }
 
 impl Described {
     /// Only Oracle's names can be trusted to say what an image is.
     fn platform_name(&self) -> Option<&str> {
         self.display_name.as_deref().filter(|_| self.compartment_id.as_deref().is_none_or(str::is_empty))
+    }
+
+    fn can_launch(&self) -> bool {
+        !matches!(
+            self.lifecycle_state.as_deref(),
+            Some("PROVISIONING" | "IMPORTING" | "DISABLED" | "DELETED")
+        )
     }
 
     fn architecture(&self) -> Option<Architecture> {
@@ -67,7 +75,8 @@ impl Described {
 impl Oci {
     pub(super) async fn find_image(&self, site: &Site, id: &str) -> CloudResult<Option<Image>> {
         let look_up = async {
-            let Some(described) = self.client.find::<Described>(&IMAGES, site, id).await? else {
+            let found = self.client.find::<Described>(&IMAGES, site, id).await?;
+            let Some(described) = found.filter(Described::can_launch) else {
                 return Ok(None);
             };
             let compatible_types = self.compatible_shapes(site, id).await?;

@@ -19,6 +19,7 @@ mod places;
 mod regions;
 mod report;
 mod reservations;
+mod security_groups;
 mod settings;
 mod shapes;
 #[cfg(test)]
@@ -26,6 +27,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -39,7 +41,7 @@ use self::shapes::Shape;
 use super::probe::Prober;
 use super::{
     Cloud, CloudResult, Fabric, Image, Instance, InstanceQuery, LabelChange, Launch, LivePrice, Market, Memo,
-    Objection, Quota, QuotaUse, Reservation, Site, Subnet, TypeQuery, Wish, Zone,
+    Objection, Quota, QuotaUse, Reference, Referent, Reservation, Site, Subnet, TypeQuery, Wish, Zone,
 };
 use crate::catalog::{Catalog, CloudName, Hardware, Reported};
 
@@ -100,7 +102,7 @@ impl Cloud for Oci {
         CloudName::Oci
     }
 
-    async fn account(&self) -> CloudResult<String> {
+    async fn account(&self, _near: Option<&Site>) -> CloudResult<String> {
         Ok(self.client.credentials().await?.tenancy.clone())
     }
 
@@ -140,6 +142,13 @@ impl Cloud for Oci {
         self.newest_image(site, hardware).await
     }
 
+    async fn referent(&self, site: &Site, reference: Reference<'_>) -> CloudResult<Option<Referent>> {
+        match reference {
+            Reference::SecurityGroup { id, beside } => self.security_group(site, id, beside).await,
+            Reference::KeyPair(_) | Reference::InstanceProfile(_) => Ok(None),
+        }
+    }
+
     async fn prices(&self, site: &Site, types: &[String], market: Market) -> CloudResult<Vec<LivePrice>> {
         let preemptible = types.iter().filter(|_| market == Market::Spot).filter_map(|name| {
             let hourly =
@@ -171,6 +180,10 @@ impl Cloud for Oci {
 
     fn batch_limit(&self) -> u32 {
         1
+    }
+
+    fn minimum_charge(&self, instance_type: &str) -> Duration {
+        Duration::from_mins(if instance_type.starts_with("BM.") { 60 } else { 1 })
     }
 
     fn tags_are_fixed(&self, market: Market) -> bool {

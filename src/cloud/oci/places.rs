@@ -78,14 +78,22 @@ impl Oci {
         #[serde(rename_all = "camelCase")]
         struct Described {
             id: String,
+            vcn_id: Option<String>,
+            compartment_id: Option<String>,
+            lifecycle_state: Option<String>,
             availability_domain: Option<String>,
             prohibit_public_ip_on_vnic: Option<bool>,
         }
         let look_up = async {
-            Ok(self.client.find::<Described>(&SUBNETS, site, id).await?.map(|subnet| {
+            let is_going =
+                |it: &Described| it.lifecycle_state.as_ref().is_some_and(|it| it.starts_with("TERMINAT"));
+            let found = self.client.find::<Described>(&SUBNETS, site, id).await?;
+            Ok(found.filter(|subnet| !is_going(subnet)).map(|subnet| {
                 let is_private = subnet.prohibit_public_ip_on_vnic == Some(true);
                 Subnet {
                     id: subnet.id,
+                    network: subnet.vcn_id,
+                    compartment: subnet.compartment_id,
                     zone: subnet.availability_domain.filter(|name| !name.is_empty()).as_deref().map(zone),
                     public_by_default: !is_private,
                     forbids_public_ip: is_private,

@@ -76,11 +76,11 @@ impl Oci {
         // This also gives back the slot that the launch had claimed.
         self.fault_domains.note(id, parts);
         match error.fault {
-            Fault::Mistake | Fault::Capacity if is_full && has_room => {
+            Fault::Mistake | Fault::Denied | Fault::Capacity if is_full && has_room => {
                 self.fault_domains.move_claim(id, &launch.instance_type, &launch.token);
                 Fault::Settling
             }
-            Fault::Mistake if is_full => Fault::Capacity,
+            Fault::Mistake | Fault::Denied if is_full => Fault::Capacity,
             fault => fault,
         }
     }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, header};
 use cookie::{Cookie, SameSite};
-use tokio::time::Instant;
 use url::Url;
 
 use super::random_secret;
+use crate::clock::Moment;
 
 const LIFETIME: Duration = Duration::from_hours(8);
 const SESSION_COOKIE: &str = "session";
@@ -18,7 +18,7 @@ const SESSION_COOKIE: &str = "session";
 pub struct Session {
     pub user: String,
     pub csrf_token: String,
-    began: Instant,
+    began: Moment,
 }
 
 pub struct Sessions {
@@ -38,14 +38,14 @@ impl Sessions {
 
     fn live(&self) -> MutexGuard<'_, HashMap<String, Session>> {
         let mut sessions = self.by_id.lock().unwrap_or_else(PoisonError::into_inner);
-        sessions.retain(|_, session| session.began.elapsed() < LIFETIME);
+        sessions.retain(|_, session| session.began.age() < LIFETIME);
         sessions
     }
 
     /// Returns the `Set-Cookie` value.
     pub fn begin(&self, user: String) -> String {
         let id = random_secret();
-        self.live().insert(id.clone(), Session { user, csrf_token: random_secret(), began: Instant::now() });
+        self.live().insert(id.clone(), Session { user, csrf_token: random_secret(), began: Moment::now() });
         self.set_cookie(SESSION_COOKIE, &id, LIFETIME)
     }
 

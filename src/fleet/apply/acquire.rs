@@ -1,4 +1,4 @@
-//! Getting nodes from one offer: the calls, their tokens, and the wait until the nodes run.
+//! Getting nodes from one offer: the calls and their tokens.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -11,14 +11,14 @@ use super::{Halt, Run};
 use crate::cloud::{
     Backoff, Cloud, CloudError, CloudResult, Fault, Instance, InstanceQuery, Launch, Market, Phase, tag,
 };
-use crate::fleet::census::{CONCURRENCY, complete, observe};
+use crate::fleet::census::CONCURRENCY;
 use crate::fleet::model::TIME_TO_APPEAR;
-use crate::fleet::release::{pause, polling};
+use crate::fleet::waiting::{Grace, pause, polling};
 use crate::fleet::{FleetError, Node, NodeState, node_name, spec_hash};
 use crate::offers::Offer;
 
 const UNANSWERED_ATTEMPTS: u32 = 6;
-const SETTLING_ATTEMPTS: u32 = 6;
+pub(super) const SETTLING_ATTEMPTS: u32 = 6;
 const THROTTLED_PATIENCE: Duration = Duration::from_mins(5);
 
 /// How many nodes an offer is asked for.
@@ -53,19 +53,23 @@ impl Miss {
     }
 }
 
+/// The subnets to try in turn, and whether that is guesswork: with subnets unreadable, the only way to learn
+/// which is in the offer's zone is to be refused the others.
+pub(super) fn subnets_to_ask(offer: &Offer) -> (Vec<Option<String>>, bool) {
+    match &offer.subnets {
+        Some(subnets) => (subnets.iter().map(|subnet| Some(subnet.id.clone())).collect(), false),
+        None if offer.location.subnet_ids.is_empty() => (vec![None], false),
+        None => (offer.location.subnet_ids.iter().cloned().map(Some).collect(), true),
+    }
+}
+
 impl Run<'_> {
     /// Returns how many nodes of the offer came up. Fewer than `at_least` may, where one call is not enough
     /// to ask for them all, or where some die while starting.
     pub(super) async fn acquire(&mut self, offer: &Offer, bid: Bid) -> Result<u32, Halt> {
         self.await_departures(|node| node.site == offer.site && node.zone.name == offer.zone.name).await?;
         let before = self.fleet.held_count();
-        let subnets: Vec<Option<String>> = match &offer.subnets {
-            Some(subnets) => subnets.iter().map(|subnet| Some(subnet.id.clone())).collect(),
-            None if offer.location.subnet_ids.is_empty() => vec![None],
-            None => offer.location.subnet_ids.iter().cloned().map(Some).collect(),
-        };
-        // With subnets unreadable, the only way to learn which is in this zone is to be refused the others.
-        let is_guessing = offer.subnets.is_none() && !offer.location.subnet_ids.is_empty();
+        let (subnets, is_guessing) = subnets_to_ask(offer);
         let (mut next, mut refusal) = (0, None);
         while let Some(subnet) = subnets.get(next) {
             self.may_continue()?;
@@ -77,12 +81,15 @@ impl Run<'_> {
             };
             refusal = self.launch(offer, subnet.clone(), rest).await?;
             match refusal.as_ref().map(|miss| miss.error.fault) {
-                Some(Fault::SubnetFull) => next += 1,
+                Some(Fault::SubnetFull | Fault::Denied) => next += 1,
                 Some(Fault::Mistake) if is_guessing => next += 1,
                 // Nodes that this run gave back may be what still fills the quota.
                 Some(Fault::Quota) if self.await_departures(|node| node.site == offer.site).await? => {}
                 _ => break,
             }
+        }
+        if let Some(miss) = refusal.take_if(|miss| miss.error.fault == Fault::Credentials) {
+            return Err(FleetError::while_doing(format!("launch {offer}"))(miss.error).into());
         }
         let mut is_mistake =
             refusal.is_some_and(|miss| self.note_refusal(offer, miss.at_least, &miss.error)) && !is_guessing;
@@ -99,7 +106,7 @@ impl Run<'_> {
         if error.fault == Fault::Capacity {
             self.scout.note_refusal(offer.key());
         }
-        matches!(error.fault, Fault::Mistake | Fault::Credentials | Fault::Settling)
+        matches!(error.fault, Fault::Mistake | Fault::Settling)
     }
 
     /// Sends as many calls as it takes: the first alone, so that an empty zone is asked once.
@@ -139,7 +146,7 @@ impl Run<'_> {
             if stop.load(Ordering::Relaxed) || run.may_continue().is_err() {
                 return None;
             }
-            let outcome = run.send(cloud, launch).await;
+            let outcome = run.send_in_time(cloud, launch).await;
             stop.fetch_or(
                 outcome.as_ref().map_or(true, |instances| instances.len() < ranks.len()),
                 Ordering::Relaxed,
@@ -164,7 +171,7 @@ impl Run<'_> {
         }
     }
 
-    fn template(&self, cloud: &dyn Cloud, offer: &Offer, subnet_id: Option<String>) -> Launch {
+    pub(super) fn template(&self, cloud: &dyn Cloud, offer: &Offer, subnet_id: Option<String>) -> Launch {
         let settings = self.spec.request.settings_at(&offer.location);
         let mut tags = self.spec.request.tags.clone();
         let ours = [
@@ -193,6 +200,15 @@ impl Run<'_> {
             name: String::new(),
             tags,
         }
+    }
+
+    async fn send_in_time(&self, cloud: &dyn Cloud, launch: &Launch) -> Result<Vec<Instance>, Miss> {
+        let sent = self.limits.within(Grace::Launch, async { Ok(self.send(cloud, launch).await) }).await;
+        sent.unwrap_or_else(|_: FleetError| {
+            let cause = format!("None had come when {}.", self.limits.cause());
+            let error = CloudError::new(Fault::Unanswered, "launch", "", &cause);
+            Err(Miss { error, is_unsettled: true, at_least: launch.at_least, at_most: launch.at_most })
+        })
     }
 
     /// Repeats one request, with one token, until its outcome is known.
@@ -226,7 +242,7 @@ impl Run<'_> {
                     sleep(backoff.next_pause()).await;
                     true
                 } else {
-                    pause(backoff.next_pause(), self.deadline, self.context.cancel).await
+                    self.limits.pause(backoff.next_pause()).await
                 };
             if !goes_on {
                 return Err(Miss { error, is_unsettled, at_least: launch.at_least, at_most: launch.at_most });
@@ -253,7 +269,7 @@ impl Run<'_> {
             let has_caught_up = !miss.is_unsettled && found.iter().any(|it| it.phase == Phase::Running);
             let is_complete = found.len() >= in_doubt as usize || has_caught_up || is_overdue;
             if is_complete
-                || !pause(backoff.next_pause(), give_up.min(self.deadline), self.context.cancel).await
+                || !pause(backoff.next_pause(), give_up.min(self.limits.deadline), self.context.cancel).await
             {
                 break (found, is_complete);
             }
@@ -287,6 +303,7 @@ impl Run<'_> {
                 (id, _) => (instance.market, id) == (key.market, &key.reservation_id),
             };
             is_in_market
+                && self.fleet.is_marked_on(instance)
                 && !self.seen.contains_key(&instance.id)
                 // A young survivor may have been missing from every listing so far.
                 && !self.fleet.held().any(|(_, node)| node.id == instance.id)
@@ -325,63 +342,5 @@ impl Run<'_> {
             self.gained.insert(rank);
             self.seen.insert(instance.id.clone(), instance);
         }
-    }
-
-    /// Polls until every node that this run gained has started or died. Returns why they died.
-    pub(super) async fn await_running(&mut self) -> Result<Vec<CloudError>, Halt> {
-        let (mut backoff, mut deaths) = (polling(), Vec::new());
-        loop {
-            let is_pending =
-                |(rank, node): &(u32, &Node)| self.gained.contains(rank) && node.state == NodeState::Starting;
-            let pending =
-                self.fleet.held().filter(is_pending).map(|(rank, node)| (rank, node.clone())).collect_vec();
-            if pending.is_empty() {
-                return Ok(deaths.into_iter().unique_by(CloudError::to_string).collect());
-            }
-            self.may_continue()?;
-            let look = observe(self.scout, &self.fleet.id, pending.iter().map(|(_, node)| node));
-            let mut seen =
-                match self.context.cancel.run_until_cancelled(look).await.ok_or(Halt::Interrupted)? {
-                    Err(FleetError::Cloud { error, .. }) if error.fault.is_passing() => {
-                        std::collections::HashMap::new()
-                    }
-                    seen => seen?,
-                };
-            let settled = pending.iter().filter_map(|(rank, node)| Some((*rank, seen.remove(&node.id)?)));
-            let mut settled = settled.filter(|(_, instance)| instance.phase != Phase::Starting).collect_vec();
-            if let Err(error) =
-                complete(self.scout, settled.iter_mut().map(|(_, instance)| instance).collect_vec()).await
-            {
-                self.warn(
-                    "some addresses could not be read",
-                    format!("{} The next refresh reads them.", error.with_remedy()),
-                );
-            }
-            let is_last = settled.len() == pending.len();
-            for (rank, instance) in settled {
-                deaths.extend(self.note_start(rank, instance));
-            }
-            if !is_last {
-                pause(backoff.next_pause(), self.deadline, self.context.cancel).await;
-            }
-        }
-    }
-
-    /// Returns why the node died, if it did.
-    fn note_start(&mut self, rank: u32, instance: Instance) -> Option<CloudError> {
-        let node = self.fleet.nodes.get_mut(&rank)?.as_mut()?;
-        let death = if instance.phase.is_alive() {
-            node.observe(&instance);
-            None
-        } else {
-            self.leaving.push(node.clone());
-            self.dismissed.insert(instance.id.clone());
-            self.vacate(rank);
-            let unexplained =
-                || CloudError::new(Fault::FailedToStart, "launch", "", "It was terminated while starting.");
-            Some(instance.death.clone().unwrap_or_else(unexplained))
-        };
-        self.seen.insert(instance.id.clone(), instance);
-        death
     }
 }

@@ -7,6 +7,7 @@ use crate::cloud::{Instance, InstanceQuery, Market, Site, tag};
 use crate::fleet::census::find;
 use crate::fleet::enrol::describe;
 use crate::fleet::fit::{is_outdated, misfit};
+use crate::fleet::waiting::Grace;
 use crate::fleet::{Fleet, FleetError, Found, Node, Spec};
 use crate::offers::{Group, Request, ReservationLookup};
 use crate::survey::{Place, Scout, resolved, sites_of};
@@ -86,7 +87,7 @@ pub(in crate::fleet) async fn namesakes(
     let mut different = Vec::new();
     for found in groups {
         let nodes = describe(scout, fleet, &found.instances.iter().collect_vec()).await?;
-        if !suitable(scout, &request, places, fleet, &nodes).await?.contains(&false) {
+        if found.has_id() && !suitable(scout, &request, places, fleet, &nodes).await?.contains(&false) {
             // Left unseated for want of a price, they would be terminated as surplus.
             if request.max_hourly_cost.is_some() && nodes.iter().any(|node| node.hourly_cost.is_none()) {
                 return Err(FleetError::Unpriced(Box::new(found)));
@@ -102,7 +103,7 @@ pub(in crate::fleet) async fn namesakes(
 }
 
 impl Run<'_> {
-    async fn find_namesakes(&mut self) -> Result<Namesakes, FleetError> {
+    pub(super) async fn find_namesakes(&mut self) -> Result<Namesakes, FleetError> {
         let held: std::collections::HashSet<String> =
             self.fleet.held().map(|(_, node)| node.id.clone()).collect();
         // An update leaves its own strays to the next plan, which must name them before they can go.
@@ -112,40 +113,36 @@ impl Run<'_> {
                 || self.dismissed.contains(&instance.id)
                 || (own_id.is_some() && instance.tag(tag::ID) == own_id.as_deref())
         };
-        namesakes(self.scout, self.spec, &self.places, &mut self.fleet, is_known).await
+        let look = namesakes(self.scout, self.spec, &self.places, &mut self.fleet, is_known);
+        self.limits.within(Grace::LastLook, look).await
     }
 
     /// The first look, before anything is launched.
     pub(super) async fn adopt_namesakes(&mut self) -> Result<(), FleetError> {
-        let found = self.find_namesakes().await?;
+        let mut found = self.find_namesakes().await?;
         if let Some(conflict) = found.conflict {
             return Err(conflict);
         }
         for (site, error) in found.closed {
             self.journal.close(site, &error);
         }
-        // The ID of the interrupted create is kept, so that a listing by ID finds all that it launched.
-        let ids = found.adoptable.iter().filter_map(|(instance, _)| instance.tag(tag::ID));
-        if let (true, Some((id, _))) =
-            (self.is_create, ids.counts().into_iter().max_by_key(|&(id, count)| (count, id)))
-        {
-            id.clone_into(&mut self.fleet.id);
-        }
+        self.claim(&mut found.adoptable).await?;
         let (ranks, surplus) = self.seat(found.adoptable);
         if !ranks.is_empty() {
             let ids = some_of(self.fleet.held().map(|(_, node)| node.id.clone()));
             let detail = format!("An interrupted apply had launched {ids}, so they were not launched again.");
             self.warn(format_args!("adopted {}", counted(ranks.len(), "node")), detail);
         }
-        self.adopted.extend(ranks);
         self.surplus = surplus;
         // A create sees to the surplus once it knows that it has succeeded.
         if self.is_create { Ok(()) } else { self.dismiss_surplus().await }
     }
 
     pub(super) async fn dismiss_surplus(&mut self) -> Result<(), FleetError> {
-        self.dismiss(self.surplus.clone()).await?;
-        let ids = std::mem::take(&mut self.surplus).into_iter().map(|node| node.id).collect_vec();
+        let surplus = self.surplus.clone();
+        self.confirm_claims(&surplus).await?;
+        let ids = surplus.iter().map(|node| node.id.clone()).collect_vec();
+        self.dismiss(surplus).await?;
         if !ids.is_empty() {
             let count = counted(ids.len(), "surplus node");
             let detail =
@@ -173,14 +170,29 @@ impl Run<'_> {
                 return Err(conflict);
             }
             self.leave_rivals_alone(&mut found);
+            let limits = self.limits.clone();
+            match limits.within(Grace::LastLook, self.claim(&mut found.adoptable)).await {
+                Ok(()) => {}
+                Err(error @ FleetError::Claimed(_)) => return Err(error),
+                Err(_) => {
+                    let unclaimed =
+                        found.adoptable.extract_if(.., |(it, _)| self.inherited.contains_key(&it.id));
+                    found.unsuitable.extend(unclaimed.map(|(instance, _)| instance));
+                }
+            }
             let (ranks, surplus) = self.seat(found.adoptable);
             (self.surplus, self.unsuitable) = (surplus, found.unsuitable);
-            let inherited =
-                self.fleet.held().filter(|(rank, node)| ranks.contains(rank) && !self.is_own_launch(node));
-            self.adopted.extend(inherited.map(|(rank, _)| rank).collect_vec());
-            // Those that do not come up simply do not count.
-            if halt.is_some() || ranks.is_empty() || self.await_running().await.is_err() {
+            if halt.is_some() || ranks.is_empty() {
                 return Ok(());
+            }
+            match limits.within(Grace::LastLook, self.await_running()).await {
+                Ok(_) => {}
+                Err(Halt::Failed(error @ FleetError::Claimed(_))) => return Err(error),
+                Err(Halt::Failed(error)) if self.counted_nodes() < self.spec.min_node_count => {
+                    return Err(error);
+                }
+                // Those that do not come up simply do not count.
+                Err(_) => return Ok(()),
             }
         }
     }
@@ -188,10 +200,10 @@ impl Run<'_> {
     /// Nodes that were launched after this create began are no crash's: another apply is at work. If each
     /// took the other's nodes for surplus, both would lose them all.
     fn leave_rivals_alone(&mut self, found: &mut Namesakes) {
-        let own_ids = [self.fleet.id.clone(), self.context.fleet_id()];
         // EC2 gives launch times in whole seconds.
         let is_rival = |instance: &Instance| {
-            !own_ids.iter().any(|id| instance.tag(tag::ID) == Some(id))
+            !self.fleet.is_marked_on(instance)
+                && !self.inherited.contains_key(&instance.id)
                 && instance.launched_at.is_some_and(|time| time.as_second() >= self.started_at.as_second())
         };
         let rivals = found.adoptable.extract_if(.., |(instance, _)| is_rival(instance));
@@ -205,11 +217,6 @@ impl Run<'_> {
         }
     }
 
-    /// Whether it has the ID that this create made up, and so is no earlier apply's.
-    fn is_own_launch(&self, node: &Node) -> bool {
-        self.seen.get(&node.id).and_then(|instance| instance.tag(tag::ID)) == Some(&self.context.fleet_id())
-    }
-
     /// Gives vacant ranks to instances with the fleet's own ID that suit it.
     pub(super) async fn take_up(&mut self, mut instances: Vec<Instance>) -> Result<(), FleetError> {
         instances.retain(|instance| !self.dismissed.contains(&instance.id));
@@ -218,8 +225,7 @@ impl Run<'_> {
         let verdicts = suitable(self.scout, &request, &self.places, &self.fleet, &nodes).await?;
         let chosen =
             instances.into_iter().zip(nodes).zip(verdicts).filter_map(|(it, suits)| suits.then_some(it));
-        let (ranks, _) = self.seat(chosen.collect());
-        self.adopted.extend(ranks);
+        self.seat(chosen.collect());
         Ok(())
     }
 

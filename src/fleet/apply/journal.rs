@@ -1,6 +1,6 @@
 //! What each offer said, both to avoid asking twice and to tell the user.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::cloud::{CloudError, Fault, Market, Site};
 use crate::fleet::Spec;
@@ -18,14 +18,14 @@ pub(super) struct Journal {
     rejections: Vec<String>,
     was_refused_capacity: bool,
     begins: Option<jiff::Timestamp>,
-    /// For this round: the fewest nodes that each offer could not supply.
-    refused: HashMap<OfferKey, u32>,
-    /// For this round: the fewest units that each quota could not supply.
-    exhausted: HashMap<String, f64>,
+    /// For this round: the fewest nodes that each offer could not supply, through one `location` block or any.
+    refused: HashMap<OfferKey, HashMap<Option<usize>, u32>>,
+    /// For this round: the fewest units that each quota could not supply. Compartments have quotas of their own.
+    exhausted: HashMap<String, HashMap<Site, f64>>,
     /// For this round: how many nodes each offer has supplied.
     taken: HashMap<OfferKey, u32>,
-    /// For this round: the markets in which a launch was throttled, denied or unanswered.
-    unheard: BTreeSet<Market>,
+    /// For this round: the offers whose last launch was throttled, denied or unanswered.
+    unheard: HashSet<OfferKey>,
     closed: BTreeSet<Site>,
 }
 
@@ -64,14 +64,20 @@ impl Journal {
         let mut said = error.with_remedy();
         // Only these depend on how many were asked for.
         let is_about_size = matches!(error.fault, Fault::Capacity | Fault::Quota | Fault::SubnetFull);
-        self.bar(offer, if is_about_size { count } else { 1 });
+        // Another location in the same zone has other subnets, and may have another compartment or image.
+        let is_about_zone = matches!(error.fault, Fault::Capacity | Fault::Throttled | Fault::Unanswered);
+        self.bar(offer, offer.block.filter(|_| !is_about_zone), if is_about_size { count } else { 1 });
         self.was_refused_capacity |= error.fault == Fault::Capacity;
         match (error.fault, &offer.quota, offer.pool()) {
             (Fault::Quota, Some(quota), Some(pool)) => {
-                self.exhausted.insert(pool, f64::from(count) * quota.per_node);
+                self.exhausted
+                    .entry(pool)
+                    .or_default()
+                    .insert(offer.site.clone(), f64::from(count) * quota.per_node);
                 said = format!("{} Ask for an increase of {quota} in {}.", said, offer.site);
             }
-            (Fault::Throttled | Fault::Denied | Fault::Unanswered, ..) => self.unheard.extend([offer.market]),
+            (Fault::Throttled | Fault::Denied | Fault::Unanswered, ..) => self.unheard.extend([offer.key()]),
+            (Fault::Capacity, ..) => drop(self.unheard.remove(&offer.key())),
             (Fault::RegionClosed, ..) => drop(self.closed.insert(offer.site.clone())),
             _ => {}
         }
@@ -79,13 +85,19 @@ impl Journal {
     }
 
     /// For the rest of the round, the offer is not asked for `count` nodes or more.
-    fn bar(&mut self, offer: &Offer, count: u32) {
-        self.refused.entry(offer.key()).and_modify(|fewest| *fewest = count.min(*fewest)).or_insert(count);
+    fn bar(&mut self, offer: &Offer, block: Option<usize>, count: u32) {
+        let fewest = self.refused.entry(offer.key()).or_default().entry(block).or_insert(count);
+        *fewest = count.min(*fewest);
+    }
+
+    fn fewest_refused(&self, offer: &Offer) -> Option<u32> {
+        let by_block = self.refused.get(&offer.key())?;
+        [None, offer.block].iter().filter_map(|block| by_block.get(block)).min().copied()
     }
 
     /// The markets that may have room, although a launch there got nothing.
-    pub fn unheard(&self) -> &BTreeSet<Market> {
-        &self.unheard
+    pub fn unheard(&self) -> impl Iterator<Item = Market> {
+        self.unheard.iter().map(|key| key.market)
     }
 
     pub fn note_taken(&mut self, offer: &Offer, count: u32) {
@@ -98,16 +110,16 @@ impl Journal {
 
     /// Whether the offer is known to have not one node more.
     pub fn is_spent(&self, offer: &Offer) -> bool {
-        self.refused.get(&offer.key()) == Some(&1)
-            || offer.room().is_some_and(|room| room <= self.taken(offer))
+        self.fewest_refused(offer) == Some(1) || offer.room().is_some_and(|room| room <= self.taken(offer))
     }
 
     /// Lets an offer be asked again for nodes that were given back.
     pub fn allow_more(&mut self, offer: &Offer, count: u32) {
         self.taken.remove(&offer.key());
-        self.refused.entry(offer.key()).and_modify(|fewest| *fewest += count);
+        self.refused.entry(offer.key()).or_default().values_mut().for_each(|fewest| *fewest += count);
         if let (Some(quota), Some(pool)) = (&offer.quota, offer.pool()) {
-            self.exhausted.entry(pool).and_modify(|units| *units += f64::from(count) * quota.per_node);
+            let by_site = self.exhausted.entry(pool).or_default();
+            by_site.values_mut().for_each(|units| *units += f64::from(count) * quota.per_node);
         }
     }
 
@@ -123,16 +135,17 @@ impl Journal {
     /// Whether asking the offer for `count` nodes could get another answer than those already heard.
     pub fn may_ask(&mut self, offer: &Offer, count: u32) -> bool {
         if self.closed.contains(&offer.site)
-            || self.refused.get(&offer.key()).is_some_and(|fewest| count >= *fewest)
+            || self.fewest_refused(offer).is_some_and(|fewest| count >= fewest)
         {
             return false;
         }
         let exhausted = offer.quota.as_ref().zip(offer.pool()).filter(|(quota, pool)| {
-            self.exhausted.get(pool).is_some_and(|units| f64::from(count) * quota.per_node >= *units)
+            let units = self.exhausted.get(pool).and_then(|by_site| by_site.get(&offer.site));
+            units.is_some_and(|units| f64::from(count) * quota.per_node >= *units)
         });
         let Some((quota, _)) = exhausted else { return true };
         self.note_setback(offer, format_args!("skipped, because it shares the quota {}", quota.code));
-        self.bar(offer, count);
+        self.bar(offer, offer.block, count);
         false
     }
 

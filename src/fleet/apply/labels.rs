@@ -1,21 +1,25 @@
 //! Giving each node its name and tags. The mark that finishes a fleet goes on last.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use itertools::Itertools;
 use tokio::time::{Instant, sleep};
 
 use super::Run;
-use crate::cloud::{CloudResult, Fault, LabelChange, Site, tag};
-use crate::fleet::census::CONCURRENCY;
-use crate::fleet::release::polling;
-use crate::fleet::{FleetError, node_name};
+use crate::cloud::{CloudError, CloudResult, Fault, Instance, LabelChange, Site, tag};
+use crate::fleet::census::{CONCURRENCY, observe};
+use crate::fleet::waiting::{Grace, Lookout, polling};
+use crate::fleet::{FleetError, Node, node_name};
 use crate::survey::Scout;
+use crate::text::some_of;
 
 /// The value of the owned tag, which is also the version of the tags' format.
 pub(super) const OWNED: &str = "1";
 
-const PATIENCE: std::time::Duration = std::time::Duration::from_mins(1);
+/// How long a cloud may take to know an instance, and to show a change to it.
+const PATIENCE: Duration = Duration::from_mins(1);
 
 /// Instances that need the same change.
 type Batches<'a> = BTreeMap<(&'a Site, LabelChange), Vec<String>>;
@@ -26,16 +30,7 @@ impl Run<'_> {
         let mut wanted = self.spec.request.tags.clone();
         let ours = [(tag::NAME, self.spec.name.as_str()), (tag::ID, &self.fleet.id), (tag::OWNED, OWNED)];
         wanted.extend(ours.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        let (mut names, mut tags, mut fixed_tags) = (Batches::new(), Batches::new(), Batches::new());
-        let alive = self.fleet.held().filter_map(|(rank, node)| Some((rank, self.seen.get(&node.id)?)));
-        for (rank, instance) in alive.filter(|(_, instance)| instance.phase.is_alive()) {
-            let name = Some(node_name(&self.spec.name, rank));
-            if instance.name != name {
-                names.insert(
-                    (&instance.site, LabelChange { name, ..LabelChange::default() }),
-                    vec![instance.id.clone()],
-                );
-            }
+        let tagging = |instance: &Instance| {
             let differing = wanted.iter().filter(|(key, value)| instance.tag(key) != Some(value));
             let unwanted = former_keys
                 .iter()
@@ -45,48 +40,97 @@ impl Run<'_> {
                 set: differing.map(|(key, value)| (key.clone(), value.clone())).collect(),
                 remove: unwanted.cloned().collect(),
             };
-            if change != LabelChange::default() {
-                let is_fixed = self
-                    .scout
-                    .cloud(instance.site.cloud)
-                    .is_ok_and(|cloud| cloud.tags_are_fixed(instance.market));
-                let batches = if is_fixed { &mut fixed_tags } else { &mut tags };
-                batches.entry((&instance.site, change)).or_default().push(instance.id.clone());
-            }
-        }
-        // A name that cannot be set must not keep the fleet from being marked as held.
-        let named = send(self.scout, names).await;
-        let tagged = send(self.scout, tags).await;
-        if let Err(error) = send(self.scout, fixed_tags).await {
-            self.warn(
+            Some(change).filter(|change| *change != LabelChange::default())
+        };
+        let names: HashMap<String, String> = self
+            .fleet
+            .held()
+            .map(|(rank, node)| (node.id.clone(), node_name(&self.spec.name, rank)))
+            .collect();
+        let naming = |instance: &Instance| {
+            let name = names.get(&instance.id).filter(|name| instance.name.as_ref() != Some(name))?;
+            Some(LabelChange { name: Some(name.clone()), ..LabelChange::default() })
+        };
+        let scout = self.scout;
+        let is_fixed =
+            |it: &Instance| scout.cloud(it.site.cloud).is_ok_and(|cloud| cloud.tags_are_fixed(it.market));
+        let nodes = self.fleet.held().map(|(_, node)| node.clone()).collect_vec();
+        let changes =
+            |it: &Instance| naming(it).into_iter().chain(tagging(it).filter(|_| !is_fixed(it))).collect();
+        let limits = self.limits.clone();
+        limits.within(Grace::Tidying, self.relabel(&nodes, "tag the nodes", changes)).await?;
+        let changes = |it: &Instance| Vec::from_iter(tagging(it).filter(|_| is_fixed(it)));
+        match limits.within(Grace::Tidying, self.relabel(&nodes, "tag the nodes", changes)).await {
+            Ok(()) => {}
+            Err(error @ FleetError::Claimed(_)) => return Err(error),
+            Err(error) => self.warn(
                 "preemptible nodes keep their old tags",
                 format!("{error}\n\nNew nodes get the new tags."),
-            );
+            ),
         }
-        tagged.and(named).map_err(FleetError::while_doing("tag the nodes"))?;
         self.fleet.tags = self.spec.request.tags.clone();
         self.fleet.needs_labels = false;
         Ok(())
     }
+
+    /// Sends the `changes` that each live node needs, until a listing shows that it needs none.
+    pub(super) async fn relabel(
+        &mut self,
+        nodes: &[Node],
+        doing: &str,
+        changes: impl Fn(&Instance) -> Vec<LabelChange>,
+    ) -> Result<(), FleetError> {
+        let (mut backoff, give_up, mut lookout) = (polling(), Instant::now() + PATIENCE, Lookout::default());
+        let mut is_repeat = false;
+        loop {
+            let alive =
+                nodes.iter().filter_map(|node| self.seen.get(&node.id)).filter(|it| it.phase.is_alive());
+            let each = alive
+                .flat_map(|it| changes(it).into_iter().map(|change| ((&it.site, change), it.id.clone())));
+            let batches: Batches = each.into_group_map().into_iter().collect();
+            let waiting: HashSet<String> = batches.values().flatten().cloned().collect();
+            if waiting.is_empty() {
+                return Ok(());
+            }
+            if is_repeat && Instant::now() >= give_up {
+                let cause = format!("The change did not show on {}.", some_of(waiting.iter().sorted()));
+                let unseen =
+                    FleetError::while_doing(doing)(CloudError::new(Fault::Unanswered, "tagging", "", &cause));
+                return Err(lookout.blindness.unwrap_or(unseen));
+            }
+            if std::mem::replace(&mut is_repeat, true) {
+                sleep(backoff.next_pause()).await;
+            }
+            // A name that cannot be set must not keep the fleet from being marked as held.
+            let (names, tags): (Batches, Batches) =
+                batches.into_iter().partition(|((_, it), _)| it.name.is_some());
+            let named = send(self.scout, names).await;
+            let sent = send(self.scout, tags).await.and(named);
+            let look =
+                observe(self.scout, &self.fleet, nodes.iter().filter(|node| waiting.contains(&node.id)))
+                    .await;
+            if let Ok(seen) = &look {
+                self.check_claims(seen)?;
+            }
+            sent.map_err(FleetError::while_doing(doing))?;
+            let seen = lookout.sight(look)?.into_iter().flatten();
+            self.seen.extend(seen.filter(|(id, _)| waiting.contains(id)));
+        }
+    }
 }
 
+/// An instance that is too new for this part of the cloud to know is left for the next round.
 async fn send(scout: &Scout, batches: Batches<'_>) -> CloudResult<()> {
-    let give_up = Instant::now() + PATIENCE;
     let calls = batches.iter().map(|((site, change), ids)| async move {
-        let mut backoff = polling();
-        loop {
-            match scout.cloud(site.cloud)?.label(site, ids, change).await {
-                // The instance is too new for this part of the cloud to know it.
-                Err(error)
-                    if matches!(error.fault, Fault::NotFound | Fault::Settling)
-                        && Instant::now() < give_up =>
-                {
-                    sleep(backoff.next_pause()).await;
-                }
-                outcome => return outcome,
-            }
+        match scout.cloud(site.cloud)?.label(site, ids, change).await {
+            Err(error) if matches!(error.fault, Fault::NotFound | Fault::Settling) => Ok(()),
+            outcome => outcome,
         }
     });
-    let calls: Vec<_> = calls.collect();
-    stream::iter(calls).buffer_unordered(CONCURRENCY).collect::<Vec<_>>().await.into_iter().collect()
+    stream::iter(calls.collect_vec())
+        .buffer_unordered(CONCURRENCY)
+        .collect::<Vec<_>>()
+        .await
+        .into_iter()
+        .collect()
 }

@@ -2,16 +2,20 @@
 
 mod acquire;
 mod adopt;
+mod claims;
 mod create;
 mod journal;
 mod labels;
+mod rehearsal;
 mod search;
+mod startup;
 mod update;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -19,10 +23,12 @@ pub(super) use self::adopt::{Namesakes, namesakes};
 pub use self::create::create;
 use self::journal::Journal;
 pub use self::update::update;
+use super::census::{Outages, verify_accounts};
 use super::leftovers::leftovers;
 use super::release::{await_gone, remove_fabric, terminate};
+use super::waiting::{Grace, Limits};
 use super::{Fleet, FleetError, Node, NodeState, Notice, Spec};
-use crate::cloud::{Instance, tag};
+use crate::cloud::Instance;
 use crate::survey::{Place, Scout, sites_of};
 use crate::text::{bullets, counted, some_of};
 
@@ -34,7 +40,7 @@ pub struct Context<'a> {
     pub nonce: String,
     /// False to ask the cloud even where its quota figures say no.
     pub reads_quotas: bool,
-    /// Told what exists whenever that changes, in case the apply does not get to return it.
+    /// Told what exists whenever that changes, in case an update does not get to return it.
     pub checkpoint: &'a (dyn Fn(&Fleet) + Sync),
 }
 
@@ -46,7 +52,7 @@ impl Context<'_> {
 
 #[derive(Debug)]
 pub struct Applied {
-    /// What state must hold. None when a create failed and left nothing that only state could track.
+    /// What state must hold. None after a destroy or a failed create, and for an update that changed nothing.
     pub fleet: Option<Fleet>,
     pub warnings: Vec<Notice>,
     pub errors: Vec<FleetError>,
@@ -75,19 +81,21 @@ struct Run<'a> {
     spec: &'a Spec,
     is_create: bool,
     places: Vec<Place>,
-    wait_until: Instant,
-    deadline: Instant,
+    outages: Outages,
+    /// By the wall clock, so that a laptop does not wake up and launch.
+    wait_until: Timestamp,
+    limits: Limits,
     /// Always what exists: a node enters when its launch is accepted, and leaves once it is terminating.
     fleet: Fleet,
     /// The ranks that this run filled, and so may give back.
     gained: BTreeSet<u32>,
-    /// Those of `gained` that an interrupted create had launched.
-    adopted: BTreeSet<u32>,
+    /// The instances that this run claimed from another, each with the fleet ID that it had.
+    inherited: HashMap<String, String>,
     /// The last word on each instance that this run came across.
     seen: HashMap<String, Instance>,
     /// Terminated, but perhaps still holding a slot or quota.
     leaving: Vec<Node>,
-    /// Every instance that this run terminated or saw die. A lagging listing may show them alive.
+    /// Every instance that this run terminated, saw die, or lost to another. A lagging listing may show them alive.
     dismissed: BTreeSet<String>,
     /// Giving nodes back failed, so any of `gained` may be terminating all the same.
     undo_failed: bool,
@@ -97,7 +105,7 @@ struct Run<'a> {
     unsuitable: Vec<Instance>,
 
     launches: u32,
-    started_at: jiff::Timestamp,
+    started_at: Timestamp,
     journal: Journal,
     warnings: Vec<Notice>,
 }
@@ -110,18 +118,18 @@ impl<'a> Run<'a> {
         is_create: bool,
         timeout: Duration,
     ) -> Self {
-        let wait_until = Instant::now() + spec.wait_for_capacity;
         Self {
             context,
             scout: context.scout,
             spec,
             is_create,
             places: Vec::new(),
-            wait_until,
-            deadline: wait_until + timeout,
+            outages: Outages::default(),
+            wait_until: context.scout.clock.after(spec.wait_for_capacity),
+            limits: Limits::new(spec.wait_for_capacity + timeout, context.cancel),
             fleet,
             gained: BTreeSet::new(),
-            adopted: BTreeSet::new(),
+            inherited: HashMap::new(),
             seen: HashMap::new(),
             leaving: Vec::new(),
             dismissed: BTreeSet::new(),
@@ -141,15 +149,16 @@ impl<'a> Run<'a> {
         let places = self.scout.places(&self.spec.request.locations).await;
         self.places = places.map_err(FleetError::while_doing("work out the fleet's locations"))?;
         let sites = sites_of(&self.places);
-        self.fleet.accounts.extend(
-            self.scout.accounts(&sites).await.map_err(FleetError::while_doing("identify the account"))?,
-        );
+        self.fleet.accounts = verify_accounts(self.scout, &self.fleet, &sites, &mut self.outages).await?;
         self.fleet.sites.extend(sites);
         Ok(())
     }
 
+    /// What a failed create returns is tainted, and the next apply would terminate it.
     fn checkpoint(&self) {
-        (self.context.checkpoint)(&self.fleet);
+        if !self.is_create {
+            (self.context.checkpoint)(&self.fleet);
+        }
     }
 
     fn warn(&mut self, summary: impl std::fmt::Display, detail: impl Into<String>) {
@@ -160,11 +169,15 @@ impl<'a> Run<'a> {
     fn may_continue(&self) -> Result<(), Halt> {
         if self.context.cancel.is_cancelled() {
             Err(Halt::Interrupted)
-        } else if Instant::now() >= self.deadline {
+        } else if Instant::now() >= self.limits.deadline {
             Err(Halt::TimedOut)
         } else {
             Ok(())
         }
+    }
+
+    fn gained_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.gained.iter().filter_map(|rank| self.fleet.nodes.get(rank)?.as_ref())
     }
 
     fn vacancies(&self) -> u32 {
@@ -172,40 +185,50 @@ impl<'a> Run<'a> {
     }
 
     /// A node counts once it runs. After Ctrl-C nobody waits for that, and being accepted is enough.
-    fn counted_nodes(&self, halt: Option<&Halt>) -> u32 {
+    fn counted_nodes(&self) -> u32 {
         let is_pending =
             |rank: u32, node: &Node| self.gained.contains(&rank) && node.state == NodeState::Starting;
-        let takes_any = matches!(halt, Some(Halt::Interrupted));
+        let takes_any = self.context.cancel.is_cancelled();
         self.fleet.held().filter(|(rank, node)| takes_any || !is_pending(*rank, node)).count() as u32
     }
 
-    /// Terminates nodes that this run gained. If that fails, they stay in the fleet.
-    async fn undo(&mut self, ranks: BTreeSet<u32>) -> Result<(), FleetError> {
-        let nodes = self.fleet.held().filter(|(rank, _)| ranks.contains(rank)).map(|(_, node)| node.clone());
-        self.dismiss(nodes.collect()).await.inspect_err(|_| self.undo_failed = true)?;
-        ranks.into_iter().for_each(|rank| self.vacate(rank));
-        self.checkpoint();
+    /// Terminates nodes that this run gained. Those that are not seen going stay in the fleet.
+    async fn undo(&mut self, nodes: Vec<Node>) -> Result<(), FleetError> {
+        // Set beforehand, since the wait may be dropped.
+        let had_failed = std::mem::replace(&mut self.undo_failed, true);
+        self.confirm_claims(&nodes).await?;
+        self.dismiss(nodes).await?;
+        self.undo_failed = had_failed;
         Ok(())
     }
 
-    async fn dismiss(&mut self, nodes: Vec<Node>) -> Result<(), FleetError> {
-        terminate(self.scout, &nodes).await?;
-        self.dismissed.extend(nodes.iter().map(|node| node.id.clone()));
+    /// Terminates nodes, and vacates the ranks of those that are seen going.
+    async fn dismiss(&mut self, mut nodes: Vec<Node>) -> Result<(), FleetError> {
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let outcome = self.limits.within(Grace::Release, terminate(self.scout, &nodes)).await;
+        nodes.retain(|node| !outcome.as_ref().is_err_and(|error| error.may_have_spared(&node.id)));
+        self.let_go(nodes.iter().map(|node| node.id.clone()));
         self.leaving.extend(nodes);
-        Ok(())
+        self.checkpoint();
+        outcome
     }
 
-    fn vacate(&mut self, rank: u32) {
-        self.fleet.nodes.insert(rank, None);
-        self.gained.remove(&rank);
-        self.adopted.remove(&rank);
+    /// The instances are no longer this run's concern.
+    fn let_go(&mut self, ids: impl IntoIterator<Item = String>) {
+        let ids: BTreeSet<String> = ids.into_iter().collect();
+        self.fleet.vacate(|node| ids.contains(&node.id));
+        self.gained.retain(|rank| matches!(self.fleet.nodes.get(rank), Some(Some(_))));
+        self.surplus.retain(|node| !ids.contains(&node.id));
+        self.dismissed.extend(ids);
     }
 
     /// Waits for those leaving nodes that `matter`. Says whether there were any.
     async fn await_departures(&mut self, matter: impl Fn(&Node) -> bool) -> Result<bool, FleetError> {
         let nodes: Vec<Node> = self.leaving.extract_if(.., |node| matter(node)).collect();
         let any = !nodes.is_empty();
-        match await_gone(self.scout, &self.fleet.id, nodes, self.deadline, self.context.cancel).await {
+        match await_gone(self.scout, &self.fleet, nodes, &self.limits).await {
             // They are terminating, which is all that is owed. The caller finds out that time is up.
             Ok(()) | Err(FleetError::StillLeaving { .. }) => Ok(any),
             Err(error) => Err(error),
@@ -219,13 +242,13 @@ impl<'a> Run<'a> {
             self.fleet.held().map(|(_, node)| (node.id.clone(), self.seen.get(&node.id))).collect();
         listed.retain(|instance| !held.contains_key(&instance.id));
         self.fleet.may_have_strays |= !listed.is_empty();
-        let own = listed.iter().filter(|instance| instance.tag(tag::ID) == Some(&self.fleet.id));
+        let own = listed.iter().filter(|instance| self.fleet.is_marked_on(instance));
         let own = some_of(own.map(|instance| &instance.id).sorted());
         listed.extend(held.into_values().flatten().cloned());
         self.warnings.extend(leftovers(&self.fleet, listed));
         // The plan did not name them, so they can be neither added nor terminated now.
         if !own.is_empty() {
-            let detail = format!("An interrupted apply launched {own}. Plan again: it keeps or names them.");
+            let detail = format!("Its tags are also on {own}. Plan again: it keeps or names those that fit.");
             self.warn("has nodes that are not in state yet", detail);
         }
     }
@@ -241,10 +264,10 @@ impl<'a> Run<'a> {
         if keep.is_none() && self.fleet.held().next().is_some() {
             return false;
         }
-        let sites = self.fleet.sites.iter().cloned().collect_vec();
+        let sites = self.outages.others(self.fleet.sites.iter().cloned());
         let removal =
             remove_fabric(self.scout, &self.spec.name, &sites, keep, &self.dismissed, self.context.cancel);
-        let error = match removal.await {
+        let error = match self.limits.within(Grace::Release, removal).await {
             Ok(true) => return true,
             Ok(false) => "Nodes that no state holds are using them.".to_owned(),
             Err(error) => error.to_string(),
@@ -256,8 +279,7 @@ impl<'a> Run<'a> {
 
     /// The error for a search that ended short, or the warning for one that did well enough.
     fn conclude(&mut self, halt: Option<Halt>) -> Result<(), FleetError> {
-        let (held, wanted, needed) =
-            (self.counted_nodes(halt.as_ref()), self.spec.node_count, self.spec.min_node_count);
+        let (held, wanted, needed) = (self.counted_nodes(), self.spec.node_count, self.spec.min_node_count);
         let cause = match &halt {
             Some(Halt::Failed(error)) => error.to_string(),
             Some(Halt::Interrupted) => "The apply was interrupted.".to_owned(),
@@ -268,7 +290,7 @@ impl<'a> Run<'a> {
             None => self.journal.advice(self.spec),
         };
         let tried = self.journal.lines();
-        // An error would taint a new fleet, and the next apply would destroy it.
+        // An error would keep a new fleet out of state.
         let is_fault = matches!(halt, Some(Halt::Failed(_) | Halt::Refused))
             && (!self.is_create || held == 0 || self.undo_failed);
         if held < needed || is_fault {

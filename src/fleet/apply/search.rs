@@ -1,6 +1,6 @@
 //! Which offers are asked, for how many, and in what order.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -8,17 +8,20 @@ use tokio::time::Instant;
 
 use super::acquire::Bid;
 use super::{Halt, Run};
-use crate::cloud::{Backoff, Market};
-use crate::fleet::FleetError;
-use crate::fleet::release::pause;
+use crate::cloud::{Backoff, Fault, Market};
+use crate::fleet::waiting::pause;
+use crate::fleet::{FleetError, Node};
 use crate::offers::{
-    Assumed, Group, Offer, Placement, Ranking, Request, ReservationLookup, opening_order, rank,
+    Assumed, Group, Need, Offer, Placement, Ranking, Reason, Request, ReservationLookup, opening_order, rank,
 };
 use crate::survey::sites_of;
 use crate::text::{counted, dollars};
 
 /// Prices have at most five decimals, so anything smaller is rounding.
 const ROUNDING: f64 = 1e-6;
+
+/// So long after the end of a wait, the machine has been asleep, and nobody expects a launch any more.
+const OVERSLEPT: jiff::SignedDuration = jiff::SignedDuration::from_mins(1);
 
 impl Run<'_> {
     /// Fills vacant ranks until none is left, every offer has been heard, or `wait_for_capacity` is up.
@@ -31,10 +34,8 @@ impl Run<'_> {
         while self.vacancies() > 0 {
             self.may_continue()?;
             let ranking = self.round().await?;
-            let wait = self.wait_until.saturating_duration_since(Instant::now());
-            let until_start = ranking
-                .begins()
-                .map(|start| self.scout.clock.now().duration_until(start).try_into().unwrap_or_default());
+            let wait = self.scout.clock.until(self.wait_until);
+            let until_start = ranking.begins().map(|start| self.scout.clock.until(start));
             let may_change = match until_start {
                 Some(until_start) => until_start <= wait,
                 None => {
@@ -51,7 +52,8 @@ impl Run<'_> {
                 .filter(|left: &Duration| !left.is_zero())
                 .map_or_else(|| pauses.next_pause(), |left| left.min(Duration::from_mins(5)));
             tracing::info!(fleet = self.spec.name, vacancies = self.vacancies(), "waiting for capacity");
-            if !pause(length, self.wait_until, self.context.cancel).await {
+            let goes_on = pause(length, Instant::now() + wait, self.context.cancel).await;
+            if !goes_on || self.scout.clock.now().duration_since(self.wait_until) > OVERSLEPT {
                 return if self.context.cancel.is_cancelled() { Err(Halt::Interrupted) } else { Ok(()) };
             }
         }
@@ -66,6 +68,10 @@ impl Run<'_> {
     }
 
     async fn ranking(&mut self) -> Result<Ranking, Halt> {
+        self.ranking_for(self.fleet.need(self.spec.min_node_count)).await
+    }
+
+    pub(super) async fn ranking_for(&mut self, mut need: Need) -> Result<Ranking, Halt> {
         let assumed = Assumed { quota: !self.context.reads_quotas, ..Assumed::default() };
         let request = Request { assumed, ..self.spec.request.clone() };
         let cancel = self.context.cancel;
@@ -74,13 +80,22 @@ impl Run<'_> {
             self.scout.facts(&request, &self.places, reservations).await
         };
         let facts = cancel.run_until_cancelled(survey).await.ok_or(Halt::Interrupted)?;
-        let mut need = self.fleet.need(self.spec.min_node_count);
         if !need.held.is_empty() {
             // Beside nodes that are held, every further one is worth having.
             need.at_least = 1;
         }
         let ranking = rank(&self.scout.catalog, &request, &need, &facts);
         self.journal.note_ranking(&ranking);
+        // Otherwise lost credentials would pass for a lack of offers, and what was gained would be given back.
+        let signed_out = ranking.rejected.iter().find_map(|rejection| match &rejection.reason {
+            Reason::Unknown(error) if error.fault == Fault::Credentials && !self.gained.is_empty() => {
+                Some(error)
+            }
+            _ => None,
+        });
+        if let Some(error) = signed_out {
+            return Err(FleetError::while_doing("look for offers")(error.clone()).into());
+        }
         match ranking.problems.first() {
             Some(problem) => Err(FleetError::Mistake(problem.clone()).into()),
             None => Ok(ranking),
@@ -98,7 +113,8 @@ impl Run<'_> {
             let is_stuck = self.is_create
                 && self.fleet.held_count() < self.spec.min_node_count
                 && !ranking.is_partial()
-                && self.journal.unheard().is_empty();
+                && self.journal.unheard().next().is_none()
+                && !self.holds_on();
             if !is_stuck {
                 return Ok(ranking);
             }
@@ -135,7 +151,7 @@ impl Run<'_> {
             let has_other_groups =
                 offers.iter().skip(position).any(|offer| !spent.contains(&offer.group(placement)));
             let is_worth_keeping = !self.is_create || held >= self.spec.min_node_count;
-            if held >= goal || (!has_other_groups && is_worth_keeping) {
+            if held >= goal || (!has_other_groups && is_worth_keeping) || self.holds_on() {
                 return Ok(());
             }
             self.give_back(group).await?;
@@ -180,9 +196,22 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// While it waits, a fleet keeps nodes that it has paid for anyway, rather than pay for them every round.
+    fn holds_on(&self) -> bool {
+        let clock = self.scout.clock;
+        let is_paid_for = |node: &Node| {
+            let minimum =
+                self.scout.cloud(node.site.cloud).map(|cloud| cloud.minimum_charge(&node.instance_type));
+            minimum
+                .ok()
+                .zip(node.launched_at)
+                .is_some_and(|(minimum, launched_at)| clock.now() < launched_at + minimum)
+        };
+        clock.now() < self.wait_until && self.gained_nodes().any(is_paid_for)
+    }
+
     async fn give_back(&mut self, offers: &[&Offer]) -> Result<(), Halt> {
-        let ranks: BTreeSet<u32> = self.gained.clone();
-        for offer in offers {
+        for offer in offers.iter().unique_by(|offer| offer.key()) {
             let count = self.gained_from(offer);
             if count > 0 {
                 self.journal.allow_more(offer, count);
@@ -190,17 +219,16 @@ impl Run<'_> {
                     .note_setback(offer, format_args!("{} too few, so they were terminated", were(count)));
             }
         }
-        Ok(self.undo(ranks).await?)
+        Ok(self.undo(self.gained_nodes().cloned().collect()).await?)
     }
 
     fn gained_from(&self, offer: &Offer) -> u32 {
         let key = offer.key();
-        let nodes = self.gained.iter().filter_map(|rank| self.fleet.nodes.get(rank)?.as_ref());
-        let is_from = |node: &&crate::fleet::Node| {
+        let is_from = |node: &&Node| {
             (&node.site.region, &node.zone.name, &node.instance_type, node.market, &node.reservation_id)
                 == (&key.region, &key.zone, &key.instance_type, key.market, &key.reservation_id)
         };
-        nodes.filter(is_from).count() as u32
+        self.gained_nodes().filter(is_from).count() as u32
     }
 
     /// Asks one offer, within its room and the budget. Returns how many nodes came up.

@@ -1,5 +1,7 @@
 //! Importing a running fleet. It only reads.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use serde_json::json;
 use tf_provider::Diagnostic;
@@ -8,8 +10,8 @@ use super::config::{fleet_name, stored};
 use super::search::Finder;
 use super::state::write_fleet;
 use crate::catalog::CloudName;
-use crate::cloud::{Instance, Market, Site, Tags};
-use crate::fleet::{self, Fleet, FleetError, Found, Node, is_outdated};
+use crate::cloud::{Instance, Market, Site, Tags, tag};
+use crate::fleet::{self, Fleet, FleetError, Found, Node, Notice, is_outdated};
 use crate::offers::{Location, Placement, Request};
 use crate::plugin::{Call, Outcome, State, Value, ValueExt};
 use crate::provider::diagnostics::diagnostic;
@@ -55,12 +57,24 @@ pub async fn import(call: &Call, settings: &Settings, id: &str) -> Outcome<State
         Some(found) => found,
         None => finder.by_name(&locations).await?,
     };
+    if !found.has_id() {
+        let detail = format!(
+            "The tag {} is missing or empty on {}. Without it, a fleet cannot tell its nodes from other instances. \
+             Give them all the same value, such as \"fleet-{name}-1\", and import again.",
+            tag::ID,
+            found.instance_ids()
+        );
+        return Err(diagnostic(Notice::about(&name, "cannot be imported", detail)));
+    }
     if site.is_some() {
         // The ID names one region, and a fleet may span several.
         finder.widen(&mut found).await?;
     }
     let failed = |error: FleetError| diagnostic(error.notice(&name));
     let mut fleet = fleet::assemble(scout, &mut found).await.map_err(failed)?;
+    fleet::leave_out_copies(&mut fleet).into_iter().for_each(|warning| call.warn(diagnostic(warning)));
+    let held: HashSet<&String> = fleet.held().map(|(_, node)| &node.id).collect();
+    found.instances.retain(|instance| held.contains(&instance.id));
     let arguments = Value::of(&arguments(&fleet, &found, &settings.default_tags.clone().unwrap_or_default()));
     let request = stored(&arguments).request;
     fleet.nodes.values_mut().flatten().for_each(|node| node.outdated = is_outdated(&request, node));

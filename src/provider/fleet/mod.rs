@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
+use futures::TryFutureExt;
 use tf_provider::Diagnostic;
 use tf_provider::schema::Schema;
 
@@ -22,7 +23,7 @@ pub use self::state::set_attributes;
 use self::state::{honour_plan, read_fleet, write_fleet};
 use super::diagnostics::{diagnostic, fail_with};
 use super::settings::Shared;
-use crate::fleet::{self, Checks, Context, Fleet, FleetError, Notice, Spec};
+use crate::fleet::{self, Applied, Checks, Context, Fleet, FleetError, Notice, Spec};
 use crate::plugin::{Call, Outcome, Plan, Resource, State, Value, ValueExt};
 use crate::text::{counted, hourly, some_of};
 
@@ -63,15 +64,26 @@ impl FleetResource {
             Some((before, fleet)) => fleet::update(&context, &before, &spec, fleet).await,
             None => fleet::create(&context, &spec).await,
         };
-        applied.warnings.into_iter().for_each(|warning| call.warn(diagnostic(warning)));
-        let state =
-            applied.fleet.map(|fleet| write_fleet(&planned, &fleet, &spec.request)).unwrap_or_default();
-        if !applied.errors.is_empty() {
-            call.checkpoint(state.clone());
-        }
-        fail_with(call, applied.errors.iter().map(|error| diagnostic(error.notice(&spec.name))))?;
+        let state = conclude(call, applied, &planned, &spec)?.unwrap_or_default();
         Ok(State { value: honour_plan(planned, state.value), private: state.private })
     }
+}
+
+/// Reports how it went. After a failure the client keeps the fleet that came back, or else the prior state.
+fn conclude(call: &Call, applied: Applied, arguments: &Value, spec: &Spec) -> Outcome<Option<State>> {
+    applied.warnings.into_iter().for_each(|warning| call.warn(diagnostic(warning)));
+    let state = applied.fleet.map(|fleet| write_fleet(arguments, &fleet, &spec.request));
+    if let Some(state) = state.as_ref().filter(|_| !applied.errors.is_empty()) {
+        call.checkpoint(state.clone());
+    }
+    fail_with(call, applied.errors.iter().map(|error| diagnostic(error.notice(&spec.name))))?;
+    Ok(state)
+}
+
+/// For work that changes nothing, and so can end at any moment.
+async fn unless_interrupted<T>(call: &Call, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    let outcome = call.cancel.run_until_cancelled(work).await;
+    outcome.ok_or_else(|| Diagnostic::root("Interrupted", "The fleet's state is unchanged."))?
 }
 
 #[async_trait]
@@ -92,16 +104,15 @@ impl Resource for FleetResource {
             call.warn(diagnostic(Notice::about(&spec.name, "was not refreshed", detail)));
             return Ok(state);
         };
-        let refreshed = call.cancel.run_until_cancelled(fleet::refresh(scout, &spec, fleet)).await;
-        let refreshed =
-            refreshed.ok_or_else(|| Diagnostic::root("Interrupted", "The fleet's state is unchanged."))?;
-        let (fleet, warnings) = refreshed.map_err(|error| diagnostic(error.notice(&spec.name)))?;
+        let refresh =
+            fleet::refresh(scout, &spec, fleet).map_err(|error| diagnostic(error.notice(&spec.name)));
+        let (fleet, warnings) = unless_interrupted(call, refresh).await?;
         warnings.into_iter().for_each(|warning| call.warn(diagnostic(warning)));
         Ok(write_fleet(&state.value, &fleet, &spec.request))
     }
 
     async fn plan(&self, call: &Call, prior: State, config: Value) -> Outcome<Plan> {
-        plan::plan(call, &*self.shared.settings()?, prior, config).await
+        unless_interrupted(call, plan::plan(call, &*self.shared.settings()?, prior, config)).await
     }
 
     async fn plan_destroy(&self, call: &Call, prior: &State) -> Outcome<()> {
@@ -131,12 +142,11 @@ impl Resource for FleetResource {
 
     async fn destroy(&self, call: &Call, prior: State) -> Outcome<()> {
         let (settings, spec, fleet) = (self.shared.settings()?, stored(&prior.value), read_fleet(&prior)?);
-        fleet::destroy(settings.scout()?, &spec, &fleet, &call.cancel)
-            .await
-            .map_err(|error| diagnostic(error.notice(&spec.name)))
+        let applied = fleet::destroy(settings.scout()?, &spec, fleet, &call.cancel).await;
+        conclude(call, applied, &prior.value, &spec).map(drop)
     }
 
     async fn import(&self, call: &Call, id: &str) -> Outcome<State> {
-        import::import(call, &*self.shared.settings()?, id).await
+        unless_interrupted(call, import::import(call, &*self.shared.settings()?, id)).await
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use tf_provider::{AttributePath, Diagnostic};
 
 use super::config::{LAUNCH_ARGUMENTS, configured, stored};
-use super::state::{is_protected, read_fleet, set_attributes};
+use super::state::{is_protected, node_ids, read_fleet, set_attributes};
 use crate::catalog::Catalog;
-use crate::cloud::Wish;
+use crate::cloud::{Fault, Wish};
 use crate::fleet::{self, Cause, Change, Checks, Fleet, FleetError, Node, Notice, Preview, Spec, Steps};
 use crate::offers::Argument;
 use crate::plugin::{Call, Data, Outcome, Plan, State, Value, ValueExt};
@@ -15,7 +15,6 @@ use crate::provider::diagnostics::{diagnostic, fail_with};
 use crate::provider::reader::Reading;
 use crate::provider::selection::{HARDWARE_ARGUMENTS, assumptions};
 use crate::provider::settings::Settings;
-use crate::survey::resolved;
 use crate::text::some_of;
 
 /// The attributes that depend on which nodes a launch gets.
@@ -38,7 +37,7 @@ pub async fn plan(call: &Call, settings: &Settings, prior: State, config: Value)
         if is_protected(&prior.private) {
             return Err(diagnostic(FleetError::Protected.notice(&planner.reading.value.name)));
         }
-        planner.preview_create(None, !prior.private.is_empty()).await?;
+        planner.preview_create(None, node_ids(&prior.private)).await?;
         return Ok(Plan {
             state: State { value: planner.new_fleet(), private: prior.private },
             ..Plan::default()
@@ -89,31 +88,31 @@ impl Planner<'_> {
         let pending = self.pending_arguments();
         pending.iter().for_each(|name| presumed.set(name, prior.value.get(name).clone()));
         let mut after = stored(&presumed);
-        for spec in [&mut before, &mut after] {
-            if let Some(scout) = self.settings.scout_if_known().filter(|_| !spec.request.locations.is_empty())
-                && let Ok(places) = scout.places(&spec.request.locations).await
-            {
-                spec.request = resolved(&spec.request, &places);
-            }
-        }
+        let moves = before.request.locations != after.request.locations;
+        self.resolve(&mut before).await;
+        let unresolved = self.resolve(&mut after).await.filter(|_| moves);
         let catalog = self.settings.catalog.clone().unwrap_or_else(Catalog::builtin);
         let (value, requires_replace) = match fleet::plan(&catalog, &before, &after, &fleet) {
             Change::Replace { .. } if before.deletion_protection => {
                 return Err(diagnostic(FleetError::Protected.notice(&before.name)));
             }
+            Change::Replace { .. } if let Some((_, error)) = unresolved => return Err(error),
+            Change::InPlace { .. } if let Some((Fault::Mistake, error)) = unresolved => return Err(error),
             Change::Replace { cause, reason } => {
-                self.preview_create(Some((&reason, &fleet)), true).await?;
+                let ids = fleet.held().map(|(_, node)| node.id.clone()).collect();
+                self.preview_create(Some((&reason, &fleet)), ids).await?;
                 (self.new_fleet(), changed_paths(cause, &prior.value, &presumed))
             }
             Change::InPlace { steps, fleet: survivors } => {
                 self.check_tags(&fleet)?;
                 self.warn_of_pending(&pending, &fleet);
-                if let Some(scout) = self
-                    .settings
-                    .scout_if_known()
-                    .filter(|_| !steps.launches && self.settings.checks != Checks::Off)
+                if let Some(scout) =
+                    self.settings.scout_if_known().filter(|_| self.settings.checks != Checks::Off)
                 {
-                    let notices = fleet::absent_reservations(scout, &after, &fleet).await;
+                    let mut notices = Vec::from_iter(fleet::over_cap(&after, &survivors));
+                    if !steps.launches && self.is_known("location") {
+                        notices.extend(fleet::unusable_reservations(scout, &after, &fleet).await);
+                    }
                     notices.into_iter().for_each(|notice| self.call.warn(diagnostic(notice)));
                 }
                 self.preview_update(&before, &after, &fleet, &steps, &survivors).await?;
@@ -126,6 +125,28 @@ impl Planner<'_> {
                 .for_each(|notice| self.call.warn(diagnostic(notice)));
         }
         Ok(Plan { state: State { value, private: prior.private }, requires_replace })
+    }
+
+    /// Spells each region as its cloud does, so that it compares equal to a node's. Returns why one could not be.
+    async fn resolve(&self, spec: &mut Spec) -> Option<(Fault, Diagnostic)> {
+        let mut failure = None;
+        for (block, location) in spec.request.locations.iter_mut().enumerate() {
+            let (fault, cause) = match self.settings.scout_if_known() {
+                None => (Fault::Unanswered, "The provider's configuration is not known yet. Apply what it depends on first, with -target.".to_owned()),
+                Some(scout) => match scout.places(std::slice::from_ref(location)).await {
+                    Ok(places) => {
+                        places.into_iter().for_each(|place| location.region = place.site.region);
+                        continue;
+                    }
+                    Err(error) => (error.fault, error.with_remedy()),
+                },
+            };
+            let notice =
+                Notice::about(&spec.name, "a location cannot be resolved, so its nodes are kept", cause);
+            let path = AttributePath::new("location").index(block as i64);
+            failure = failure.or(Some((fault, Diagnostic::new(notice.summary, notice.detail, path))));
+        }
+        failure
     }
 
     /// The top-level arguments that cannot be judged yet.
@@ -225,6 +246,9 @@ impl Planner<'_> {
         let mut value = self.config.clone();
         set_attributes(&mut value, survivors, &after.request);
         value.set("tags_all", self.tags_all());
+        if !survivors.has_id() {
+            value.set("id", Value::Unknown);
+        }
         let ranks_are_known = self.is_known("node_count") && self.is_known("evict");
         let terms_are_known = self.is_known("reservation_ids") && self.is_known("markets");
         let may_launch = steps.launches || !ranks_are_known || (!terms_are_known && !steps.vacant.is_empty());
@@ -259,7 +283,7 @@ impl Planner<'_> {
         value
     }
 
-    async fn preview_create(&self, replaced: Option<(&str, &Fleet)>, has_predecessor: bool) -> Outcome<()> {
+    async fn preview_create(&self, replaced: Option<(&str, &Fleet)>, makes_way: Vec<String>) -> Outcome<()> {
         let spec = &self.reading.value;
         let fleet = Fleet {
             name: spec.name.clone(),
@@ -272,7 +296,8 @@ impl Planner<'_> {
         let change = Preview {
             launches: spec.node_count > 0 || !self.is_known("node_count"),
             replacement: replaced.map(|(reason, _)| reason),
-            has_predecessor: has_predecessor || !self.is_known("name"),
+            is_last_check: !makes_way.is_empty(),
+            makes_way,
             cost_before: replaced.map(|(_, old)| old.hourly_cost()),
             ..self.preview_of(&fleet, &terminates)
         };
@@ -304,6 +329,7 @@ impl Planner<'_> {
             after.node_count > before.node_count || terms(before) != terms(after) || refills_evicted;
         let change = Preview {
             launches: steps.launches,
+            makes_way: steps.terminate.values().map(|node| node.id.clone()).collect(),
             cost_before: Some(fleet.hourly_cost()),
             ..self.preview_of(survivors, &steps.terminate)
         };
@@ -317,7 +343,8 @@ impl Planner<'_> {
             launches: false,
             terminates,
             replacement: None,
-            has_predecessor: false,
+            makes_way: Vec::new(),
+            is_last_check: false,
             cost_before: None,
             unknown: &self.reading.unknown,
             assumed: assumptions(&self.reading).filter(|_| self.is_known("wait_for_capacity")),
@@ -328,12 +355,7 @@ impl Planner<'_> {
         if self.settings.checks == Checks::Off || (!change.launches && change.terminates.is_empty()) {
             return Ok(());
         }
-        let verdict = self
-            .call
-            .cancel
-            .run_until_cancelled(fleet::preview(self.settings.scout_if_known(), &change))
-            .await;
-        let verdict = verdict.unwrap_or_default();
+        let verdict = fleet::preview(self.settings.scout_if_known(), &change).await;
         verdict.warnings.into_iter().for_each(|warning| self.call.warn(diagnostic(warning)));
         if !may_fail || self.settings.checks == Checks::Warn {
             verdict.errors.into_iter().for_each(|error| self.call.warn(diagnostic(error)));

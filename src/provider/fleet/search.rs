@@ -9,7 +9,7 @@ use crate::offers::Location;
 use crate::plugin::{Call, Outcome};
 use crate::provider::diagnostics::diagnostic;
 use crate::survey::{Scout, sites_of};
-use crate::text::{bullets, some_of};
+use crate::text::{bullets, printable, some_of};
 
 pub struct Finder<'a> {
     pub call: &'a Call,
@@ -48,7 +48,14 @@ impl Finder<'_> {
         }
         let search = self.search(&self.sites(locations).await?, InstanceQuery::FleetId(self.wanted)).await?;
         let causes = denials(&search);
-        Ok(Found::group(search.instances).pop().inspect(|_| self.warn_of_unlisted(causes)))
+        match Found::group(search.instances).into_iter().at_most_one() {
+            Ok(found) => Ok(found.inspect(|_| self.warn_of_unlisted(causes))),
+            Err(several) => {
+                let each = several.map(|found| format!("{found} is named \"{}\"", printable(&found.name)));
+                let detail = format!("{}\n\nUse the name of the one that is meant.", bullets(each));
+                Err(Diagnostic::root(format!("Several fleets have the ID \"{}\"", self.wanted), detail))
+            }
+        }
     }
 
     /// The one running fleet of this name in `locations`, or with none, in the provider's regions.
@@ -96,7 +103,10 @@ impl Finder<'_> {
         match fleet::find(self.scout, &others, InstanceQuery::FleetId(&found.id)).await {
             Ok(search) => {
                 self.warn_of_unlisted(denials(&search));
-                found.instances.extend(search.instances.into_iter().filter(|it| it.phase.is_alive()));
+                let more =
+                    search.instances.into_iter().filter(|it| it.phase.is_alive() && found.is_marked_on(it));
+                let more = more.collect_vec();
+                found.instances.extend(more);
             }
             // The provider's default cloud may be one that this user has no part in.
             Err(FleetError::Cloud { error, .. }) if !error.fault.is_passing() => {

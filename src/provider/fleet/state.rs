@@ -88,6 +88,8 @@ struct NodeRecord {
     spec: Option<String>,
     launched_at: Option<Timestamp>,
     picked_by_reservation: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_newcomer: bool,
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Diagnostic {
@@ -117,6 +119,10 @@ fn read_record(private: &[u8]) -> Outcome<Record> {
 
 pub fn is_protected(private: &[u8]) -> bool {
     read_record(private).is_ok_and(|record| record.deletion_protection)
+}
+
+pub fn node_ids(private: &[u8]) -> Vec<String> {
+    read_record(private).map(|record| record.nodes.into_keys().collect()).unwrap_or_default()
 }
 
 pub fn read_fleet(state: &State) -> Outcome<Fleet> {
@@ -174,6 +180,7 @@ fn node(shown: NodeAttributes, state: NodeState, kept: NodeRecord) -> Option<Nod
         spec: kept.spec,
         launched_at: kept.launched_at,
         picked_by_reservation: kept.picked_by_reservation,
+        is_newcomer: kept.is_newcomer,
     })
 }
 
@@ -230,6 +237,7 @@ pub fn write_fleet(arguments: &Value, fleet: &Fleet, request: &Request) -> State
         spec: node.spec.clone(),
         launched_at: node.launched_at,
         picked_by_reservation: node.picked_by_reservation,
+        is_newcomer: node.is_newcomer,
     };
     let record = Record {
         format: RECORD_FORMAT,

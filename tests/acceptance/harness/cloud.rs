@@ -6,7 +6,7 @@ use gpufleet::sandbox::{Sandbox, Scenario};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Client, Run, Workspace, wait_until};
+use super::{Client, Run, Running, Workspace, wait_until};
 
 pub const PLAIN_IMAGE: &str = "ami-00000000000000001";
 pub const ARM_IMAGE: &str = "ami-00000000000000002";
@@ -75,7 +75,7 @@ impl Cloud {
         self.control(Method::DELETE, "faults", String::new());
     }
 
-    /// `preempt`, `terminate`, `stop` or `forget`, behind the client's back.
+    /// `preempt`, `terminate`, `stop`, `forget`, `protect` or `unprotect`, behind the client's back.
     #[track_caller]
     pub fn intervene(&self, id: &str, action: &str) {
         self.control(Method::POST, &format!("instances/{id}/{action}"), String::new());
@@ -84,6 +84,19 @@ impl Cloud {
     #[track_caller]
     pub fn retag(&self, id: &str, tags: Value) {
         self.control(Method::POST, &format!("instances/{id}/tags"), tags.to_string());
+    }
+
+    /// Makes an instance with the tags of another, and returns its ID.
+    #[track_caller]
+    pub fn copy(&self, id: &str, instance_type: Option<&str>) -> String {
+        let body = instance_type.map(|name| json!({ "instance_type": name }).to_string()).unwrap_or_default();
+        self.control(Method::POST, &format!("instances/{id}/copy"), body)["id"].as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    pub fn resize(&self, id: &str, instance_type: &str) {
+        let body = json!({ "instance_type": instance_type }).to_string();
+        self.control(Method::POST, &format!("instances/{id}/resize"), body);
     }
 
     /// Waits until a fault holds a call.
@@ -222,6 +235,14 @@ impl Lab {
 
     pub fn refresh(&self) -> Run {
         self.run(&["apply", "-refresh-only", "-auto-approve"])
+    }
+
+    /// Starts an apply, and returns once its first launch has taken effect and is held.
+    pub fn begin_launching(&self) -> Running {
+        self.cloud.amend(&fault("action = \"ec2:RunInstances\"; times = 1; effect = \"hold_after\""));
+        let apply = self.spawn(&["apply", "-auto-approve"]);
+        self.cloud.await_held();
+        apply
     }
 
     /// Asserts that what runs is exactly what state holds.

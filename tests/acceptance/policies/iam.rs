@@ -117,7 +117,11 @@ pub fn demands(call: &Value, known: &TagsByResource) -> Vec<Demand> {
                 text("QuotaCode")
             ))]
         }
-        _ if call["writes"] == false => vec![on("*".to_owned())],
+        "iam:GetInstanceProfile" => {
+            vec![on(format!("arn:aws:iam::{ACCOUNT}:instance-profile/{}", text("InstanceProfileName")))]
+        }
+        // A dry run needs all that the launch needs.
+        _ if call["writes"] == false && action != "ec2:RunInstances" => vec![on("*".to_owned())],
         "ec2:RunInstances" => {
             // The sandbox has no roles, so a profile stands for a role of its name.
             let roles = values(params, "IamInstanceProfile.Name").into_iter().map(|name| Demand {

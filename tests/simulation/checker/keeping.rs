@@ -17,7 +17,7 @@ pub fn check_sweep(swept: &[String], state: Option<&State>) -> Verdict {
 
 impl Case<'_> {
     pub(super) fn only_an_apply_writes(&self) -> Verdict {
-        let is_inert = self.run.other_account || matches!(self.run.plan, Some(Plan::Nothing));
+        let is_inert = self.run.weather.other_account || matches!(self.run.plan, Some(Plan::Nothing));
         let end = self.run.applies_at.filter(|_| !is_inert).unwrap_or(self.world.log.len());
         let write = self.world.log[self.run.begins_at..end]
             .iter()
@@ -72,7 +72,8 @@ impl Case<'_> {
                 let differs = |other: &Config| {
                     (other.name, other.rdma, &other.kinds, &other.places, other.placement)
                         != (config.name, config.rdma, &config.kinds, &config.places, config.placement)
-                        || (config.replace_on_change && other.disk_gb != config.disk_gb)
+                        || (config.replace_on_change
+                            && (other.disk_gb, other.key) != (config.disk_gb, config.key))
                 };
                 let launched_with = |id: &String| &self.runs[self.world.machine(id).run.unwrap()].config;
                 let is_justified = prior
@@ -96,7 +97,7 @@ impl Case<'_> {
         }
     }
 
-    fn terminated(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn terminated(&self) -> impl Iterator<Item = &String> {
         self.events.iter().flat_map(|(_, event)| match event {
             Event::Terminate(ids) => ids.as_slice(),
             _ => &[],
@@ -128,6 +129,10 @@ impl Case<'_> {
         Ok(())
     }
 
+    fn tells_of(&self, id: &str) -> bool {
+        self.run.warnings.iter().any(|warning| warning.contains("are still running") && warning.contains(id))
+    }
+
     /// What state held, and what the run was told that it had launched, is in state or terminated.
     pub(super) fn nothing_is_dropped(&self) -> Verdict {
         let (now, kept) = (self.world.now(), held_ids(self.run.after.as_ref()));
@@ -136,12 +141,18 @@ impl Case<'_> {
             _ => &[],
         });
         for id in held_ids(self.run.before.as_ref()).iter().chain(acknowledged) {
-            let is_safe = kept.contains(id) || !self.world.machine(id).is_alive_at(now);
+            // A create that fails leaves, as a kill does, what it could not or must not undo.
+            let is_left =
+                self.run.after.is_none() && self.is_new(self.world.machine(id)) && self.tells_of(id);
+            let is_safe = kept.contains(id) || !self.world.machine(id).is_alive_at(now) || is_left;
             require(is_safe, NEVER_LOSE, || format!("{id} is running, and was left out of state"))?;
         }
         if let (Some(prior), Command::Destroy, true) = (self.prior(), &self.run.command, self.run.succeeded())
         {
-            let left = self.world.ours().find(|machine| machine.tag("gpu-fleet:id") == prior.fleet.id);
+            let is_in_sight =
+                |it: &&Machine| self.run.weather.down != Some(it.order.rack.0) && !self.tells_of(&it.id);
+            let left =
+                self.world.ours().filter(is_in_sight).find(|it| it.tag("gpu-fleet:id") == prior.fleet.id);
             require(left.is_none(), NEVER_LOSE, || format!("destroy left {:?}", left.map(|it| &it.id)))?;
         }
         self.run.after.iter().try_for_each(|state| self.is_truthful(&state.fleet, now))
@@ -184,6 +195,13 @@ impl Case<'_> {
         let dead = self.terminated().find(|id| gained.contains(id));
         require(dead.is_none(), MATCHES_PLAN, || {
             format!("it succeeded with {dead:?}, which it had terminated")
+        })?;
+        let is_untagged = |machine: &&Machine| {
+            machine.is_alive_at(self.world.now()) && machine.tag("gpu-fleet:owned").is_empty()
+        };
+        let untagged = ids_in(returned).iter().map(|id| self.world.machine(id)).find(is_untagged);
+        require(untagged.is_none() || returned.needs_labels, BLINDNESS, || {
+            format!("{:?} is taken for tagged", untagged.map(|it| &it.id))
         })?;
         let is_enough = !must_fill || ids_in(returned).len() >= config.least() as usize;
         require(is_enough, MATCHES_PLAN, || "it succeeded below `min_node_count`".to_owned())

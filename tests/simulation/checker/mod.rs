@@ -1,6 +1,7 @@
 //! Judges runs by the clouds' log and the saved states. It calls nothing in the planner or the executor.
 
 mod ending;
+mod giving_back;
 mod keeping;
 mod spending;
 
@@ -17,6 +18,11 @@ pub const NEVER_LOSE: &str = "never lose a node";
 pub const NEVER_GIVE_BACK: &str = "never give back a node unless the plan named it";
 pub const NEVER_OVERSPEND: &str = "never spend what was not asked for";
 pub const UNKNOWN_IS_NOT_NO: &str = "never call an unknown a no";
+pub const CHECK_FIRST: &str = "check, then give back";
+pub const HELD_OUTRANKS_FOUND: &str = "a held node outranks anything found";
+pub const BLINDNESS: &str = "not seeing is no reason to act";
+pub const PLANNED_WORLD: &str = "apply acts on the world that was planned";
+pub const BOUNDED: &str = "time and money are bounded";
 pub const MATCHES_PLAN: &str = "apply matches plan";
 pub const TOKENS: &str = "one launch, one token";
 pub const GROUPS: &str = "no group is left unreported";
@@ -78,6 +84,13 @@ pub fn check_last_run(world: &World, runs: &[Run]) -> Verdict {
     case.only_an_apply_writes()?;
     case.refresh_is_truthful()?;
     case.plan_is_justified()?;
+    case.checks_come_first()?;
+    case.held_nodes_outrank_found_ones()?;
+    case.blindness_costs_no_node()?;
+    case.trouble_blocks_only_what_it_must()?;
+    case.stale_plans_do_no_harm()?;
+    case.time_is_bounded()?;
+    case.minimum_charges_are_used_up()?;
     case.only_named_nodes_go()?;
     case.tokens_are_sound()?;
     case.launches_were_asked_for()?;

@@ -44,6 +44,7 @@ impl Case<'_> {
             ("type", wants(self.world, config, kind, order.reservation.is_some())),
             ("place", config.allows(region, zone)),
             ("settings", (order.disk_gb, order.on_fabric) == (config.disk_gb, config.rdma)),
+            ("key", order.key.as_deref() == config.named_key()),
             ("name", order.tags["gpu-fleet:name"] == config.name),
         ];
         checks.into_iter().try_for_each(|(what, holds)| {
