@@ -58,8 +58,8 @@ pub enum FleetError {
     NotTerminated { ids: Vec<String>, cause: String },
 
     #[error(
-        "The cloud had still not answered when {cause}, so its last request may or may not have taken effect. \
-         Run this again: it finds out, and takes up any nodes that were launched."
+        "The cloud had still not answered when {cause}. Its last request may have taken effect: run this again \
+         to find out."
     )]
     Overdue { cause: &'static str },
 

@@ -200,13 +200,18 @@ impl Report<'_> {
     fn namesakes(&mut self, found: Namesakes) {
         let name = &self.change.spec.name;
         match found.conflict {
+            // The usual remedies go by fleet ID, which these may share with the nodes that are held.
             Some(conflict) if !self.change.makes_way.is_empty() => {
-                let notice = conflict.notice(name);
+                let others = match &conflict {
+                    FleetError::NameTaken(other) => other.instance_ids(),
+                    _ => some_of(found.unsuitable.iter().map(|instance| &instance.id)),
+                };
                 let detail = format!(
-                    "The launch would be refused once the nodes had gone, so all are kept.\n\n{}",
-                    notice.detail
+                    "This name is also on {others}, so the launch would be refused once the nodes had gone. All are \
+                     kept. Choose another `name`, or if no state holds those, terminate them or remove their \
+                     gpu-fleet tags."
                 );
-                self.verdict.errors.push(Notice { detail, ..notice });
+                self.verdict.errors.push(Notice { detail, ..conflict.notice(name) });
             }
             Some(FleetError::NameTaken(other)) => {
                 let label = other.resource_label();

@@ -30,16 +30,18 @@ async fn terminate_in(scout: &Scout, site: &Site, mut nodes: Vec<&Node>) -> Vec<
     let (mut lookout, mut refused) = (Lookout::default(), HashMap::new());
     let mut doubt =
         "The request was accepted, but had no effect that could be seen. Run this again.".to_owned();
-    let (mut asked, mut batch_size) = (ids(&nodes), usize::MAX);
+    let (mut asked, mut batch_size, mut was_accepted) = (ids(&nodes), usize::MAX, false);
     loop {
         for (batch, outcome) in request_termination(scout, site, &asked, batch_size).await {
             match outcome {
-                Ok(()) => {}
+                Ok(()) => was_accepted = true,
                 // One unknown ID fails the whole call, and may be a node that is long gone or one not yet listed.
                 Err(error) if matches!(error.fault, Fault::NotFound | Fault::Settling) => {
                     doubt = error.with_remedy()
                 }
-                // So does one protected node.
+                // Only a repeat went unanswered.
+                Err(error) if error.fault.is_passing() && was_accepted => doubt = error.with_remedy(),
+                // One protected node fails the whole call too.
                 Err(error) if matches!(error.fault, Fault::Mistake | Fault::Denied) && batch.len() > 1 => {
                     batch_size = 1
                 }

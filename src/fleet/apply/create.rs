@@ -97,7 +97,8 @@ impl Run<'_> {
                     found.sweep_command()
                 ),
             };
-            let detail = format!("{found}: {}. {remedy}", found.instance_ids());
+            let groups = if self.spec.request.settings.rdma { ", with their RDMA groups" } else { "" };
+            let detail = format!("{found}: {}{groups}. {remedy}", found.instance_ids());
             self.warn("nodes that no state holds are still running", detail);
         }
         self.prune_fabric().await;

@@ -151,7 +151,7 @@ fn a_replacement_is_not_planned_blind(client: Client) {
 
     // A copy that the destroy would leave has the name, so the create would be refused.
     let copy = lab.cloud.copy(&lab.ids()[0], Some("t3.micro"));
-    lab.fleet(&(changed + &location(""))).apply().fails().says("already has this name");
+    lab.fleet(&(changed + &location(""))).apply().fails().says(&format!("This name is also on {copy}"));
     lab.cloud.intervene(&copy, "terminate");
 
     lab.cloud.amend(&fault("action = \"ec2:DescribeSubnets\"; effect = \"html\""));

@@ -97,7 +97,7 @@ fn with_a_gap(lab: &Lab, place: &str) -> Vec<String> {
 }
 
 fn small_type(place: &str) -> &'static str {
-    if place.contains("\"oci\"") { "VM.Standard.E4.Flex" } else { "t3.micro" }
+    if place.contains("\"oci\"") { "VM.Standard2.1" } else { "t3.micro" }
 }
 
 fn a_copy_displaces_no_node(client: Client) {
