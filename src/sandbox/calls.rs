@@ -19,6 +19,8 @@ pub struct Call {
     pub region: String,
     pub zone: Option<String>,
     pub instance_type: Option<String>,
+    pub subnet: Option<String>,
+    pub compartment: Option<String>,
     pub writes: bool,
     pub params: Value,
 }

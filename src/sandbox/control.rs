@@ -11,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, delete, get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::syntax;
@@ -107,27 +108,45 @@ async fn release(State(shared): Sandbox, body: Bytes) -> Response {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TypeRequest<T> {
+    instance_type: T,
+}
+
+fn instance_type<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(body)
+        .map(|TypeRequest { instance_type }| instance_type)
+        .map_err(|error| format!("send {{\"instance_type\": \"NAME\"}}: {error}"))
+}
+
 async fn intervene(
     State(shared): Sandbox,
     Path((id, verb)): Path<(String, String)>,
     body: Bytes,
 ) -> Response {
     let intervention = match verb.as_str() {
-        "preempt" => Intervention::Preempt,
-        "terminate" => Intervention::Terminate,
-        "stop" => Intervention::Stop,
-        "forget" => Intervention::Forget,
-        "tags" => match serde_json::from_slice(&body) {
-            Ok(tags) => Intervention::Tags(tags),
-            Err(error) => {
-                return failure(StatusCode::BAD_REQUEST, &format!("send an object of text or null: {error}"));
-            }
-        },
-        _ => return failure(StatusCode::NOT_FOUND, "use preempt, terminate, stop, forget or tags"),
+        "preempt" => Ok(Intervention::Preempt),
+        "terminate" => Ok(Intervention::Terminate),
+        "stop" => Ok(Intervention::Stop),
+        "forget" => Ok(Intervention::Forget),
+        "protect" => Ok(Intervention::Protect(true)),
+        "unprotect" => Ok(Intervention::Protect(false)),
+        "resize" => instance_type(&body).map(Intervention::Resize),
+        "copy" if body.is_empty() => Ok(Intervention::Copy(None)),
+        "copy" => instance_type(&body).map(Intervention::Copy),
+        "tags" => serde_json::from_slice(&body)
+            .map(Intervention::Tags)
+            .map_err(|error| format!("send an object of text or null: {error}")),
+        _ => {
+            let verbs = "use preempt, terminate, stop, forget, protect, unprotect, resize, copy or tags";
+            return failure(StatusCode::NOT_FOUND, verbs);
+        }
     };
-    if shared.world().intervene(&id, &intervention) {
-        done()
-    } else {
-        failure(StatusCode::NOT_FOUND, &format!("no instance has the ID {id}"))
+    match intervention.and_then(|intervention| shared.world().intervene(&id, &intervention).transpose()) {
+        Ok(Some(Some(id))) => Json(json!({ "id": id })).into_response(),
+        Ok(Some(None)) => done(),
+        Ok(None) => failure(StatusCode::NOT_FOUND, &format!("no instance has the ID {id}")),
+        Err(message) => failure(StatusCode::BAD_REQUEST, &message),
     }
 }

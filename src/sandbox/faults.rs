@@ -15,10 +15,12 @@ pub enum Transport {
     Hang,
     Truncate,
     Html,
+    HtmlOk,
+    EmptyOk,
     Oversize,
 }
 
-const TRANSPORTS: [(&str, Transport); 8] = [
+const TRANSPORTS: [(&str, Transport); 10] = [
     ("drop_request", Transport::DropRequest),
     ("drop_reply", Transport::DropReply),
     ("hold_before", Transport::HoldBefore),
@@ -26,6 +28,8 @@ const TRANSPORTS: [(&str, Transport); 8] = [
     ("hang", Transport::Hang),
     ("truncate", Transport::Truncate),
     ("html", Transport::Html),
+    ("html_ok", Transport::HtmlOk),
+    ("empty_ok", Transport::EmptyOk),
     ("oversize", Transport::Oversize),
 ];
 
@@ -62,6 +66,8 @@ pub struct Fault {
     region: Option<WildMatch>,
     zone: Option<String>,
     instance_type: Option<WildMatch>,
+    subnet: Option<WildMatch>,
+    compartment: Option<WildMatch>,
     writes: Option<bool>,
     skip: u64,
     times: u64,
@@ -70,7 +76,7 @@ pub struct Fault {
 
 impl Fault {
     pub fn read(block: &Block) -> Parsed<Self> {
-        let keys = "cloud action region zone instance_type writes skip times \
+        let keys = "cloud action region zone instance_type subnet compartment writes skip times \
                     effect delay error message status after_effect die_with die_count";
         block.allow(0, keys, "")?;
         let pattern = |key| Ok(block.text(key)?.as_deref().map(glob));
@@ -82,6 +88,8 @@ impl Fault {
             region: pattern("region")?,
             zone: block.text("zone")?,
             instance_type: pattern("instance_type")?,
+            subnet: pattern("subnet")?,
+            compartment: pattern("compartment")?,
             writes: block.flag("writes")?,
             skip: block.count("skip")?.unwrap_or(0),
             times: block.count("times")?.unwrap_or(u64::MAX),
@@ -102,6 +110,8 @@ impl Fault {
             && fits(&self.action, Some(&call.action))
             && fits(&self.region, Some(&call.region))
             && fits(&self.instance_type, call.instance_type.as_deref())
+            && fits(&self.subnet, call.subnet.as_deref())
+            && fits(&self.compartment, call.compartment.as_deref())
             && self.zone.as_ref().is_none_or(in_zone)
             && self.writes.is_none_or(|writes| writes == call.writes)
     }

@@ -71,6 +71,11 @@ async fn answer(
             let page = "<!DOCTYPE html><html><body><h1>502 Bad Gateway</h1><hr></body></html>";
             return Some((StatusCode::BAD_GATEWAY, Html(page)).into_response());
         }
+        Some(Transport::HtmlOk) => {
+            dropped();
+            let page = "<!DOCTYPE html><html><body><h1>Sign in to continue</h1><hr></body></html>";
+            return Some(Html(page).into_response());
+        }
         Some(Transport::HoldBefore) => {
             let release = hold().await.ok()?;
             if !release.proceed {
@@ -104,6 +109,9 @@ async fn answer(
 
 fn decide(world: &mut World, id: u64, effect: &Effect, exchange: &impl Exchange) -> Reply {
     let reply = match &effect.error {
+        None if effect.transport == Some(Transport::EmptyOk) => {
+            Reply { outcome: "dropped".into(), ..world.rehearse(|world| exchange.perform(world, None)) }
+        }
         None => exchange.perform(world, effect.doom.as_ref()),
         Some(error) => {
             if error.after_effect {

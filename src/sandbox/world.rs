@@ -40,7 +40,15 @@ pub enum Intervention {
     Forget,
     /// `None` removes the tag.
     Tags(std::collections::BTreeMap<String, Option<String>>),
+    Protect(bool),
+    /// To this instance type.
+    Resize(String),
+    /// With this instance type, or else the original's.
+    Copy(Option<String>),
 }
+
+/// The ID of the instance that an intervention made, if any, or why it cannot happen.
+pub type Intervened = Result<Option<String>, String>;
 
 impl World {
     pub fn new(scenario: &Scenario) -> Parsed<Self> {
@@ -77,10 +85,20 @@ impl World {
         snapshot
     }
 
-    /// Returns whether a cloud has the instance.
-    pub fn intervene(&mut self, id: &str, intervention: &Intervention) -> bool {
+    /// Makes a call and undoes it. The IDs that it gave out are not given again.
+    pub fn rehearse<T>(&mut self, call: impl FnOnce(&mut Self) -> T) -> T {
+        let (mut aws, mut oci) = (self.aws.clone(), self.oci.clone());
+        let reply = call(self);
+        aws.skip_ids_of(&self.aws);
+        oci.skip_ids_of(&self.oci);
+        (self.aws, self.oci) = (aws, oci);
+        reply
+    }
+
+    /// `None` when no cloud has the instance.
+    pub fn intervene(&mut self, id: &str, intervention: &Intervention) -> Option<Intervened> {
         let now = clock::now();
-        self.aws.intervene(id, intervention, now) || self.oci.intervene(id, intervention, now)
+        self.aws.intervene(id, intervention, now).or_else(|| self.oci.intervene(id, intervention, now))
     }
 }
 

@@ -40,7 +40,7 @@ impl Aws {
     fn amend_region(&mut self, block: &Block, now: Millis) -> Parsed<()> {
         block.allow(
             1,
-            "zones offered not_offered opted_in default_vpc default_images deny",
+            "zones offered not_offered opted_in default_vpc default_images deny key_pairs",
             "zone capacity quota price reservation subnet image security_group placement_group",
         )?;
         let name = block.label().to_ascii_lowercase();

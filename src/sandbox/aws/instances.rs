@@ -69,6 +69,7 @@ impl Market {
 }
 
 /// What the instances of one launch have in common.
+#[derive(Clone)]
 pub struct Batch {
     pub id: String,
     pub instance_type: String,
@@ -101,6 +102,7 @@ pub struct Instance {
     /// One for each interface. An `efa-only` interface has none.
     pub private_ips: Vec<Option<Ipv4Addr>>,
     pub has_public_ip: bool,
+    pub is_protected: bool,
     pub state: State,
     pub state_since: Millis,
     pub next: Option<(Millis, State)>,
@@ -113,11 +115,15 @@ impl Instance {
     }
 
     pub fn shut_down(&mut self, reason: &str, time: Millis, settings: &Settings) {
-        if !matches!(self.state, State::ShuttingDown | State::Terminated) {
+        if !self.is_ending() {
             self.enter(State::ShuttingDown, time);
             self.next = Some((time + settings.shutdown_time, State::Terminated));
             self.reason = Some(reason.into());
         }
+    }
+
+    pub fn is_ending(&self) -> bool {
+        matches!(self.state, State::ShuttingDown | State::Terminated)
     }
 
     pub fn is_listed(&self, now: Millis) -> bool {
@@ -223,8 +229,21 @@ impl Ec2<'_> {
         if let Some(id) = ids.iter().find(|id| self.listed_instance(id).is_none()) {
             return Err(unknown_instance(id));
         }
+        // A protected instance spares all of its zone. Those elsewhere go, although the call fails.
+        let named = || ids.iter().filter_map(|id| self.own.instances.get(*id));
+        let protected = || named().filter(|instance| instance.is_protected && !instance.is_ending());
+        let spared: BTreeSet<&String> = protected().map(|instance| &instance.batch.zone).collect();
+        let going: Vec<String> =
+            named().filter(|it| !spared.contains(&it.batch.zone)).map(|it| it.id.clone()).collect();
+        let refusal = protected().next().map(|Instance { id, .. }| {
+            let message = format!(
+                "The instance '{id}' may not be terminated. \
+                 Modify its 'disableApiTermination' instance attribute and try again."
+            );
+            Refusal::new("OperationNotPermitted", message)
+        });
         let mut changes = Vec::new();
-        for id in ids {
+        for id in &going {
             self.own.change(id, |instance| {
                 let previous = instance.state.describe();
                 instance.shut_down(USER_SHUTDOWN, self.now, self.settings);
@@ -232,7 +251,7 @@ impl Ec2<'_> {
                 changes.push(json!({ "instanceId": id, "previousState": previous, "currentState": current }));
             });
         }
-        Ok(json!({ "instancesSet": changes }))
+        refusal.map_or(Ok(json!({ "instancesSet": changes })), Err)
     }
 
     pub fn describe_batch(&self, id: &str, instances: Vec<Value>) -> Value {

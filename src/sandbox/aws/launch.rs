@@ -70,6 +70,13 @@ impl<'a> Ec2<'a> {
         self.describe_launch(&ids)
     }
 
+    /// All that a dry run has been seen to catch, besides permissions.
+    pub fn check_dry_launch(&self) -> Checked<()> {
+        self.instance_profile()?;
+        let has_network = self.layout.default_vpc || self.params.subnet().is_some();
+        require(has_network, "VPCIdNotSpecified", "No default VPC for this user")
+    }
+
     pub fn instance_type(&self, name: &str) -> Checked<&'a InstanceType> {
         self.types
             .get(name)
@@ -313,6 +320,7 @@ impl<'a> Ec2<'a> {
                 tags: batch.settings.launch_tags.get("instance").cloned().unwrap_or_default(),
                 private_ips,
                 has_public_ip,
+                is_protected: false,
                 state: State::Pending,
                 state_since: self.now,
                 next: Some((self.now + self.settings.startup_time, fate)),

@@ -15,7 +15,7 @@ use super::tags::{self, Tags};
 const MAX_USER_DATA_BYTES: usize = 16384;
 const BAD_MAPPING: &str = "InvalidBlockDeviceMapping";
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Disk {
     pub device: String,
     size_gb: u64,
@@ -28,7 +28,7 @@ pub struct Disk {
     pub delete_on_termination: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct MetadataOptions {
     pub http_tokens: &'static str,
     pub http_endpoint: &'static str,
@@ -36,7 +36,7 @@ pub struct MetadataOptions {
     pub instance_metadata_tags: &'static str,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct LaunchSettings {
     pub image: String,
     pub architecture: &'static str,
@@ -66,12 +66,7 @@ impl Ec2<'_> {
         );
         require(image.architecture == kind.architecture, INVALID, mismatch)?;
         let key_name = params.owned("KeyName");
-        if let Some(name) = unlisted(&key_name, &self.settings.key_pairs) {
-            return Err(Refusal::new(
-                "InvalidKeyPair.NotFound",
-                format!("The key pair '{name}' does not exist"),
-            ));
-        }
+        key_name.iter().try_for_each(|name| self.check_key_pair(name))?;
         let taggable = ["instance", "volume", "network-interface", "spot-instances-request"];
         let launch_tags = tags::specifications(params, &taggable)?;
         let (reservation_preference, reservation_target) = reservation_specification(params)?;
@@ -92,33 +87,6 @@ impl Ec2<'_> {
             launch_tags,
         })
     }
-
-    fn instance_profile(&self) -> Checked<Option<String>> {
-        self.params.exclusive("IamInstanceProfile.Name", "IamInstanceProfile.Arn")?;
-        let invalid = |value: &str, member: &str| {
-            let parameter = format!("iamInstanceProfile.{}", member.to_ascii_lowercase());
-            Refusal::invalid(format!(
-                "Value ({value}) for parameter {parameter} is invalid. Invalid IAM Instance Profile {member}"
-            ))
-        };
-        let name = match self.params.get("IamInstanceProfile.Arn") {
-            Some(arn) if arn.starts_with("arn:") && arn.contains(":instance-profile/") => {
-                arn.rsplit('/').next().map(str::to_owned)
-            }
-            Some(arn) => return Err(invalid(arn, "ARN")),
-            None => self.params.owned("IamInstanceProfile.Name"),
-        };
-        let malformed = name.as_ref().filter(|name| name.contains([':', '/']));
-        match malformed.or(unlisted(&name, &self.settings.instance_profiles)) {
-            Some(name) => Err(invalid(name, "name")),
-            None => Ok(name),
-        }
-    }
-}
-
-/// Without a list in the scenario, every name exists.
-fn unlisted<'a>(name: &'a Option<String>, known: &Option<Vec<String>>) -> Option<&'a String> {
-    name.as_ref().filter(|name| known.as_ref().is_some_and(|known| !known.contains(name)))
 }
 
 fn reservation_specification(params: &Params) -> Checked<(Option<&'static str>, Option<String>)> {

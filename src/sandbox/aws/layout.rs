@@ -74,6 +74,7 @@ pub struct Layout {
     pub default_vpc: bool,
     pub default_images: bool,
     pub deny: Vec<WildMatch>,
+    pub key_pairs: Option<Vec<String>>,
     offering: Offering,
     capacity: BTreeMap<Pool, Vec<Rule<u64>>>,
     block_capacity: Vec<Rule<u64>>,
@@ -177,6 +178,7 @@ impl Layout {
         set(&mut self.default_vpc, block.flag("default_vpc")?);
         set(&mut self.default_images, block.flag("default_images")?);
         set(&mut self.deny, block.globs("deny")?);
+        set(&mut self.key_pairs, block.texts("key_pairs")?);
         self.offering.amend(block)?;
         self.amend_zones(block)?;
         for capacity in block.blocks("capacity") {

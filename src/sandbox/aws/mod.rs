@@ -1,5 +1,6 @@
 //! The sandbox's AWS: who is calling, whether they may, and which action answers.
 
+mod access;
 mod configure;
 mod groups;
 mod holdings;
@@ -7,6 +8,7 @@ mod images;
 mod instance_types;
 mod instances;
 mod interfaces;
+mod interventions;
 mod launch;
 mod launch_settings;
 mod layout;
@@ -113,6 +115,12 @@ impl Aws {
         variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
     }
 
+    pub fn skip_ids_of(&mut self, later: &Self) {
+        for (key, own) in &mut self.holdings {
+            own.serial = later.holdings.get(key).map_or(own.serial, |later| later.serial);
+        }
+    }
+
     fn account_of(&self, request: &Request) -> String {
         let account = request.access_key.as_ref().and_then(|key| self.accounts.get(key));
         account.map_or(MAIN_ACCOUNT, String::as_str).to_owned()
@@ -128,8 +136,7 @@ impl Aws {
                 self.layouts.get(&request.region).cloned().or_else(|| Layout::undeclared(&request.region))?;
             Some(layout.zones.into_iter().find(|zone| zone.id == id)?.name)
         };
-        let by_subnet =
-            || Some(own?.subnets.get(first(&["SubnetId", "NetworkInterface.1.SubnetId"])?)?.zone.clone());
+        let by_subnet = || Some(own?.subnets.get(request.params.subnet()?)?.zone.clone());
         let by_reservation = || {
             let id = first(&[launch::RESERVATION_TARGET, "CapacityReservationId"])?;
             Some(own?.reservations.get(id)?.zone.clone())
@@ -147,7 +154,7 @@ impl Aws {
         let Some(layout) = layout else {
             let code = match request.service.as_str() {
                 "ec2" => "AuthFailure",
-                "sts" => "InvalidClientTokenId",
+                "sts" | "iam" => "InvalidClientTokenId",
                 _ => "UnrecognizedClientException",
             };
             return Err(Refusal::new(code, "AWS was not able to validate the provided access credentials"));
@@ -164,8 +171,6 @@ impl Aws {
         if self.settings.rate_limits {
             own.buckets.admit(&request.operation, &request.params, now)?;
         }
-        let is_dry_run = request.params.flag("DryRun")? == Some(true);
-        require(!is_dry_run, "DryRunOperation", "Request would have succeeded, but DryRun flag is set.")?;
         let (settings, types, layouts) = (&self.settings, &self.types, &self.layouts);
         Ec2 { params: &request.params, doom, now, settings, types, layouts, layout, own }
             .run(&request.operation)
@@ -186,7 +191,7 @@ impl Aws {
         let Some(action) = needed.into_iter().flatten().find(is_denied) else { return Ok(()) };
         let code = match request.service.as_str() {
             "ec2" => "UnauthorizedOperation",
-            "sts" => "AccessDenied",
+            "sts" | "iam" => "AccessDenied",
             _ => "AccessDeniedException",
         };
         let account = self.account_of(request);
@@ -200,6 +205,15 @@ impl Aws {
 
 impl Ec2<'_> {
     fn run(&mut self, operation: &str) -> Answer {
+        if self.params.flag("DryRun")? == Some(true) {
+            if operation == "RunInstances" {
+                self.check_dry_launch()?;
+            }
+            return Err(Refusal::new(
+                "DryRunOperation",
+                "Request would have succeeded, but DryRun flag is set.",
+            ));
+        }
         match operation {
             "DescribeRegions" => self.describe_regions(),
             "DescribeAvailabilityZones" => self.describe_zones(),
@@ -207,6 +221,7 @@ impl Ec2<'_> {
             "DescribeInstanceTypeOfferings" => self.describe_offerings(),
             "DescribeVpcs" => self.describe_vpcs(),
             "DescribeSubnets" => self.describe_subnets(),
+            "DescribeKeyPairs" => self.describe_key_pairs(),
             "DescribeImages" => self.describe_images(),
             "DescribeSpotPriceHistory" => self.describe_spot_prices(),
             "RunInstances" => self.run_instances(),

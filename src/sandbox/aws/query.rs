@@ -43,6 +43,7 @@ impl Refusal {
             "InternalError" | "InternalFailure" | "ServerInternal" => 500,
             "UnauthorizedOperation" | "AccessDenied" | "MissingAuthenticationToken" => 403,
             "AuthFailure" | "OptInRequired" => 401,
+            "NoSuchEntity" => 404,
             "DryRunOperation" => 412,
             _ if self.is_capacity() => 500,
             _ => 400,
@@ -141,6 +142,10 @@ impl Params {
             )
         };
         (1..).map(members).take_while(|members| !members.0.is_empty()).collect()
+    }
+
+    pub fn subnet(&self) -> Option<&str> {
+        self.get("SubnetId").or(self.get("NetworkInterface.1.SubnetId"))
     }
 
     pub fn client_token(&self) -> Checked<Option<String>> {

@@ -1,4 +1,4 @@
-//! The few calls of STS, SSM, Service Quotas and Pricing.
+//! The few calls of STS, IAM, SSM, Service Quotas and Pricing.
 
 use serde_json::{Value, json};
 
@@ -35,6 +35,7 @@ impl Aws {
                 "UserId": "AIDASANDBOX",
             })),
             "sts:AssumeRole" => self.assume_role(&request.params, now),
+            "iam:GetInstanceProfile" => self.get_instance_profile(&request.params, account),
             "ssm:GetParameter" => self.parameter(member(document, "Name")?, layout, account),
             "servicequotas:GetServiceQuota" => quota(document, |family, pool| layout.quota(family, pool)),
             "servicequotas:GetAWSDefaultServiceQuota" => {

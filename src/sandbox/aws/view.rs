@@ -1,14 +1,14 @@
-//! AWS as the control routes see and change it. Listing lag and permissions do not apply here.
+//! AWS as the control routes see it. Listing lag and permissions do not apply here.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Aws;
 use super::holdings::Holdings;
-use super::instances::{Instance, Market, State, USER_SHUTDOWN};
+use super::instances::{Instance, Market};
 use super::reservations::Reservation;
 use crate::sandbox::clock::{self, Millis};
-use crate::sandbox::world::{Intervention, Snapshot};
+use crate::sandbox::world::Snapshot;
 
 impl Aws {
     pub fn show(&mut self, snapshot: &mut Snapshot, now: Millis) {
@@ -25,38 +25,6 @@ impl Aws {
                 .placement_groups
                 .extend(own.placement_groups.iter().map(|(id, group)| located(own, id, group)));
         }
-    }
-
-    pub fn intervene(&mut self, id: &str, intervention: &Intervention, now: Millis) -> bool {
-        self.advance(now);
-        let Some(own) = self.holdings.values_mut().find(|own| own.instances.contains_key(id)) else {
-            return false;
-        };
-        let settings = &self.settings;
-        match intervention {
-            Intervention::Forget => drop(own.remove(id)),
-            Intervention::Terminate => {
-                own.change(id, |instance| instance.shut_down(USER_SHUTDOWN, now, settings))
-            }
-            Intervention::Preempt => {
-                own.change(id, |instance| {
-                    instance.shut_down("Server.SpotInstanceTermination", now, settings)
-                });
-            }
-            Intervention::Stop => own.change(id, |instance| {
-                if matches!(instance.state, State::Pending | State::Running) {
-                    instance.enter(State::Stopped, now);
-                    instance.reason = Some(USER_SHUTDOWN.into());
-                }
-            }),
-            Intervention::Tags(edits) => own.change(id, |instance| {
-                instance.tags.retain(|key, _| !edits.contains_key(key));
-                instance
-                    .tags
-                    .extend(edits.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
-            }),
-        }
-        true
     }
 }
 
@@ -84,6 +52,7 @@ fn show_instance(own: &Holdings, instance: &Instance) -> Value {
         ("reservation_id", json!(instance.reservation_id)),
         ("state", json!(instance.state.name())),
         ("state_reason", json!(instance.state_reason())),
+        ("protected", json!(instance.is_protected)),
         ("launched_at", json!(clock::format(batch.launched_at))),
         ("tags", json!(instance.tags)),
         ("subnet", json!(batch.subnet)),

@@ -1,4 +1,4 @@
-//! AWS's protocols: the EC2 and STS Query APIs with XML replies, and JSON 1.1.
+//! AWS's protocols: the EC2, IAM and STS Query APIs with XML replies, and JSON 1.1.
 
 use std::sync::Arc;
 
@@ -42,6 +42,8 @@ pub async fn serve(shared: Arc<Shared>, head: &Parts, body: &[u8]) -> Response {
         region: request.region.clone(),
         zone,
         instance_type: request.params.owned("InstanceType"),
+        subnet: request.params.subnet().map(str::to_owned),
+        compartment: None,
         writes: !reads && request.params.get("DryRun") != Some("true"),
         params: request.document.clone().unwrap_or_else(|| json!(request.params.0)),
     };
@@ -99,7 +101,7 @@ impl Request {
 
     fn xml(&self, answer: Answer) -> String {
         let operation = &self.operation;
-        let (root, content) = match (answer, self.service == "sts") {
+        let (root, content) = match (answer, matches!(self.service.as_str(), "sts" | "iam")) {
             (Ok(value), false) => (format!("{operation}Response"), value),
             (Ok(value), true) => {
                 (format!("{operation}Response"), json!({ format!("{operation}Result"): value }))

@@ -1,7 +1,7 @@
 //! Applies a scenario's `oci` block.
 
 use super::images::Image;
-use super::layout::{Capacity, Layout, Limit, Offer, Rule, Subnet, Zone};
+use super::layout::{Capacity, Layout, Limit, Offer, Rule, Subnet, VcnMember, Zone};
 use super::reservations::{Reservation, STATES, Slots};
 use super::shapes::{Shape, Shapes};
 use super::{Oci, Settings};
@@ -78,6 +78,16 @@ impl Offer {
     }
 }
 
+impl VcnMember {
+    fn amend(&mut self, block: &Block, states: &[&'static str]) -> Parsed<()> {
+        set(&mut self.name, block.text("name")?);
+        set(&mut self.vcn, block.text("vcn")?);
+        set(&mut self.compartment, block.text("compartment")?);
+        set(&mut self.state, block.choice("state", states)?);
+        Ok(())
+    }
+}
+
 /// Reads "AD-2", or a full name that ends so.
 fn zone_number(name: &str) -> Option<u8> {
     name.to_ascii_uppercase().rsplit_once("AD-")?.1.parse().ok().filter(|number| (1..=3).contains(number))
@@ -101,7 +111,7 @@ impl Layout {
         block.allow(
             1,
             "zones offered not_offered deny subscription default_subnet default_images",
-            "zone capacity limit reservation subnet image",
+            "zone capacity limit reservation subnet security_group image",
         )?;
         if let Some(names) = block.texts("zones")? {
             let numbers: Option<Vec<u8>> = names.iter().map(|name| zone_number(name)).collect();
@@ -124,6 +134,7 @@ impl Layout {
             "limit" => self.add_limit(child, shapes),
             "reservation" => self.amend_reservation(child, shapes),
             "subnet" => self.amend_subnet(child),
+            "security_group" => self.amend_security_group(child),
             _ => self.amend_image(child, now),
         })
     }
@@ -194,16 +205,21 @@ impl Layout {
     }
 
     fn amend_subnet(&mut self, block: &Block) -> Parsed<()> {
-        block.allow(1, "zone public compartment name", "")?;
+        block.allow(1, "zone public compartment name vcn state", "")?;
         let zone = self.zone_key(block)?;
-        let new =
-            Subnet { name: "subnet".into(), block: (self.subnets.len() % 256) as u8, ..Subnet::default() };
+        let member = VcnMember::new("subnet", &self.region);
+        let new = Subnet { member, zone, is_public: false, block: (self.subnets.len() % 256) as u8 };
         let subnet = self.subnets.entry(id_label(block, "subnet")?).or_insert(new);
         set(&mut subnet.zone, zone);
         set(&mut subnet.is_public, block.flag("public")?);
-        set(&mut subnet.compartment, block.text("compartment")?);
-        set(&mut subnet.name, block.text("name")?);
-        Ok(())
+        subnet.member.amend(block, &["AVAILABLE", "PROVISIONING", "UPDATING", "TERMINATING", "TERMINATED"])
+    }
+
+    fn amend_security_group(&mut self, block: &Block) -> Parsed<()> {
+        block.allow(1, "compartment name vcn state", "")?;
+        let new = VcnMember::new("group", &self.region);
+        let group = self.security_groups.entry(id_label(block, "networksecuritygroup")?).or_insert(new);
+        group.amend(block, &["AVAILABLE", "PROVISIONING", "TERMINATING", "TERMINATED"])
     }
 
     fn amend_image(&mut self, block: &Block, now: Millis) -> Parsed<()> {

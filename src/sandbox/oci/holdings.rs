@@ -7,7 +7,7 @@ use axum::body::Bytes;
 
 use super::clusters::Cluster;
 use super::launch::{Details, Metadata};
-use super::layout::scramble;
+use super::layout::{ocid, scramble};
 use super::refusal::{Checked, Refusal, require};
 use super::tags::{DefinedTags, Tags};
 use super::{Api, Settings};
@@ -111,7 +111,7 @@ pub struct Holdings {
     /// By domain and shape: how many launches in a row were refused, and when the last was.
     pub refusals: HashMap<(u8, String), (u64, Millis)>,
     pub zone_listings: usize,
-    last_serial: u64,
+    pub last_serial: u64,
     used: HashMap<Meter, u64>,
     timers: BTreeSet<(Millis, u64)>,
     /// By operation and token.
@@ -124,6 +124,13 @@ pub fn serial_in(id: &str) -> Option<u64> {
 }
 
 impl Holdings {
+    pub fn new_id(&mut self, kind: &str, tenancy: &str, region: &str) -> (u64, String) {
+        self.last_serial += 1;
+        let serial = self.last_serial;
+        let letters = scramble(&format!("{tenancy}/{region}/{serial}"), SCRAMBLED);
+        (serial, ocid(kind, region, &format!("{letters}{serial}")))
+    }
+
     pub fn used(&self, meter: &Meter) -> u64 {
         self.used.get(meter).copied().unwrap_or(0)
     }
@@ -196,16 +203,14 @@ impl Api<'_> {
 
     /// The serial number and OCID of what this call creates. Uses up its retry token.
     pub fn allocate(&mut self, kind: &str) -> (u64, String) {
-        self.own.last_serial += 1;
-        let serial = self.own.last_serial;
+        let (serial, id) = self.own.new_id(kind, self.tenancy, &self.layout.region);
         if let Some(token) = self.request.header("opc-retry-token") {
             // A copy, because the body shares the connection's far larger buffer.
             let retry =
                 Retry { body: Bytes::copy_from_slice(&self.request.body), serial, expires: self.now + DAY };
             self.own.retries.insert((self.request.operation, token.to_owned()), retry);
         }
-        let letters = scramble(&format!("{}/{}/{serial}", self.tenancy, self.layout.region), SCRAMBLED);
-        (serial, self.ocid(kind, &format!("{letters}{serial}")))
+        (serial, id)
     }
 
     pub fn check_etag(&self, etag: u64) -> Checked<()> {

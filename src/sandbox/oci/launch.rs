@@ -20,7 +20,7 @@ pub type Metadata = BTreeMap<String, String>;
 
 const MAX_METADATA_BYTES: usize = 32_000;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Details {
     availability_domain: String,
@@ -44,7 +44,7 @@ pub struct Details {
     pub instance_options: Option<Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Source {
     source_type: String,
@@ -55,7 +55,7 @@ pub struct Source {
     pub vpus_per_gb: Option<u64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Vnic {
     subnet_id: Option<String>,
@@ -77,6 +77,13 @@ pub fn check_metadata(metadata: &Metadata, extended: Option<&BTreeMap<String, Va
 pub fn check_name(name: Option<&str>) -> Checked<()> {
     let is_valid = name.is_none_or(|name| (1..=255).contains(&name.chars().count()));
     require(is_valid, "displayName size must be between 1 and 255")
+}
+
+/// An instance's private and public address, in the subnet that has this `block`.
+pub fn addresses(serial: u64, block: u8, is_public: bool) -> (String, Option<String>) {
+    let host = format!("{}.{}", serial / 250 % 256, serial % 250 + 2);
+    // This range is set aside for benchmarks, so it leads to nobody's machine.
+    (format!("10.{block}.{host}"), is_public.then(|| format!("198.19.{host}")))
 }
 
 impl Details {
@@ -154,7 +161,7 @@ impl<'a> Api<'a> {
 
         let (serial, id) = self.allocate("instance");
         let spread = FAULT_DOMAINS.into_iter().nth(serial as usize % 3).unwrap_or_default();
-        let host = format!("{}.{}", serial / 250 % 256, serial % 250 + 2);
+        let (private_ip, public_ip) = addresses(serial, subnet.block, is_public);
         self.own.add(Instance {
             serial,
             id,
@@ -163,9 +170,8 @@ impl<'a> Api<'a> {
             image,
             subnet: subnet_id,
             reservation: slot.map(|slot| slot.reservation),
-            private_ip: format!("10.{}.{host}", subnet.block),
-            // This range is set aside for benchmarks, so it leads to nobody's machine.
-            public_ip: is_public.then(|| format!("198.19.{host}")),
+            private_ip,
+            public_ip,
             retry_token: self.request.header("opc-retry-token").map(str::to_owned),
             created: self.now,
             listed_at: self.now + self.settings.listing_lag,
@@ -227,6 +233,8 @@ impl<'a> Api<'a> {
         let id = vnic.and_then(|vnic| vnic.subnet_id.clone()).or_else(|| details.subnet_id.clone());
         let id = id.ok_or_else(|| Refusal::missing("createVnicDetails.subnetId"))?;
         let subnet = self.subnet(&id).map_err(|_| Refusal::related(&id))?;
+        let state = subnet.member.state;
+        require(matches!(state, "AVAILABLE" | "UPDATING"), format!("Subnet {id} is {state}"))?;
         let is_near = subnet.zone.is_none_or(|own| own == zone.number);
         require(is_near, format!("Subnet {id} is in another availability domain"))?;
         let is_public = vnic.and_then(|vnic| vnic.assign_public_ip).unwrap_or(subnet.is_public);
@@ -235,10 +243,11 @@ impl<'a> Api<'a> {
             format!("Public IP addresses are prohibited in subnet {id}"),
         )?;
         require(details.nsg_ids().len() <= 5, "A VNIC has at most 5 network security groups")?;
-        if let Some(group) =
-            details.nsg_ids().iter().find(|id| !id.starts_with("ocid1.networksecuritygroup."))
-        {
-            return Err(Refusal::related(group));
+        for name in details.nsg_ids() {
+            let group = self.security_group(name).map_err(|_| Refusal::related(name))?;
+            require(group.state == "AVAILABLE", format!("Network security group {name} is {}", group.state))?;
+            let message = format!("Network security group {name} and subnet {id} are in different VCNs");
+            require(group.vcn == subnet.member.vcn, message)?;
         }
         if let Some(tags) = vnic.and_then(|vnic| vnic.freeform_tags.as_ref()) {
             tags::check(tags, &DefinedTags::new())?;

@@ -49,14 +49,28 @@ pub struct Limit {
     pub unsupported: Option<bool>,
 }
 
-#[derive(Clone, Default)]
+/// What a subnet and a network security group both have.
+#[derive(Clone)]
+pub struct VcnMember {
+    pub name: String,
+    pub vcn: String,
+    /// `None` is the root.
+    pub compartment: Option<String>,
+    pub state: &'static str,
+}
+
+impl VcnMember {
+    pub fn new(name: &str, region: &str) -> Self {
+        Self { name: name.into(), vcn: ocid("vcn", region, "default"), compartment: None, state: "AVAILABLE" }
+    }
+}
+
+#[derive(Clone)]
 pub struct Subnet {
+    pub member: VcnMember,
     /// `None` is regional.
     pub zone: Option<u8>,
     pub is_public: bool,
-    /// `None` is the root.
-    pub compartment: Option<String>,
-    pub name: String,
     /// Which /16 it has.
     pub block: u8,
 }
@@ -74,6 +88,7 @@ pub struct Layout {
     pub has_default_subnet: bool,
     pub has_default_images: bool,
     pub subnets: BTreeMap<String, Subnet>,
+    pub security_groups: BTreeMap<String, VcnMember>,
     pub images: BTreeMap<String, Image>,
     pub reservations: BTreeMap<String, Reservation>,
 }
@@ -95,7 +110,8 @@ pub fn ruling<T, V>(rules: &[Rule<T>], name: &str, zone: u8, pick: impl Fn(&T) -
 
 impl Layout {
     pub fn new(region: &str) -> Self {
-        let subnet = Subnet { is_public: true, name: "default".into(), ..Subnet::default() };
+        let subnet =
+            Subnet { member: VcnMember::new("default", region), zone: None, is_public: true, block: 0 };
         Self {
             region: region.into(),
             is_declared: true,

@@ -1,12 +1,12 @@
-//! Domains, regions, shapes and subnets.
+//! Domains, regions and shapes.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Api;
-use super::layout::{Subnet, default_subnet, region_key, scramble};
-use super::refusal::{Answer, Checked, Refusal, Success};
+use super::layout::{region_key, scramble};
+use super::refusal::{Answer, Refusal, Success};
 
-impl<'a> Api<'a> {
+impl Api<'_> {
     pub fn list_zones(&mut self) -> Answer {
         self.compartment()?;
         // OCI promises no order, so each answer has another.
@@ -46,41 +46,5 @@ impl<'a> Api<'a> {
             .filter(|shape| self.request.wants("shape", Some(&shape.name)))
             .filter(|shape| image.is_none_or(|image| image.fits(shape)));
         self.page_of(shapes, |shape| shape.describe())
-    }
-
-    pub fn subnet(&self, id: &str) -> Checked<&'a Subnet> {
-        let is_default = id == default_subnet(&self.layout.region);
-        let is_seen = if is_default { self.layout.has_default_subnet } else { self.is_main() };
-        self.layout.subnets.get(id).filter(|_| is_seen).ok_or_else(Refusal::not_found)
-    }
-
-    fn describe_subnet(&self, id: &str, subnet: &Subnet) -> Value {
-        json!({
-            "id": id,
-            "displayName": subnet.name,
-            "compartmentId": subnet.compartment.as_deref().unwrap_or(self.tenancy),
-            "availabilityDomain": subnet.zone.map(|zone| self.zone_name(zone)),
-            "prohibitPublicIpOnVnic": !subnet.is_public,
-            "prohibitInternetIngress": !subnet.is_public,
-            "vcnId": self.ocid("vcn", "default"),
-            "cidrBlock": format!("10.{}.0.0/16", subnet.block),
-            "lifecycleState": "AVAILABLE",
-        })
-    }
-
-    pub fn get_subnet(&self) -> Answer {
-        Ok(Success::json(self.describe_subnet(&self.request.id, self.subnet(&self.request.id)?)))
-    }
-
-    pub fn list_subnets(&self) -> Answer {
-        let compartment = self.compartment()?;
-        let subnets = self.layout.subnets.iter().filter(|(id, subnet)| {
-            self.subnet(id).is_ok()
-                && subnet.compartment.as_deref().unwrap_or(self.tenancy) == compartment
-                && self.request.wants("displayName", Some(&subnet.name))
-                && self.request.wants("vcnId", Some(&self.ocid("vcn", "default")))
-                && self.request.wants_state("AVAILABLE")
-        });
-        self.page_of(subnets, |(id, subnet)| self.describe_subnet(id, subnet))
     }
 }

@@ -7,10 +7,12 @@ mod holdings;
 mod identities;
 mod images;
 mod instances;
+mod interventions;
 mod keys;
 mod launch;
 mod layout;
 mod lookups;
+mod networks;
 mod paging;
 mod principals;
 mod refusal;
@@ -113,6 +115,12 @@ impl Oci {
 
     pub fn home(&self) -> &str {
         self.home.as_deref().unwrap_or(DEFAULT_HOME)
+    }
+
+    pub fn skip_ids_of(&mut self, later: &Self) {
+        for (key, later) in &later.holdings {
+            self.holdings.entry(key.clone()).or_default().last_serial = later.last_serial;
+        }
     }
 
     fn advance(&mut self, now: Millis) {

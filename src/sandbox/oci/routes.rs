@@ -23,6 +23,8 @@ const CORE: &[(&str, &str, &str, Operation)] = &[
     ("GET", "images/*/shapes", "ListImageShapeCompatibilityEntries", |api| api.list_image_shapes()),
     ("GET", "subnets", "ListSubnets", |api| api.list_subnets()),
     ("GET", "subnets/*", "GetSubnet", |api| api.get_subnet()),
+    ("GET", "networkSecurityGroups", "ListNetworkSecurityGroups", |api| api.list_security_groups()),
+    ("GET", "networkSecurityGroups/*", "GetNetworkSecurityGroup", |api| api.get_security_group()),
     ("POST", "instances", "LaunchInstance", |api| api.launch()),
     ("GET", "instances", "ListInstances", |api| api.list_instances()),
     ("GET", "instances/*", "GetInstance", |api| api.get_instance()),

@@ -1,13 +1,13 @@
-//! OCI as the control routes see and change it. Listing lag and permissions do not apply here.
+//! OCI as the control routes see it. Listing lag and permissions do not apply here.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::holdings::{Holdings, Instance, Meter, State, Work, serial_in};
+use super::holdings::{Holdings, Instance, Meter, Work};
 use super::layout::zone_name;
 use super::{MAIN_TENANCY, Oci};
 use crate::sandbox::clock::{self, Millis};
-use crate::sandbox::world::{Intervention, Snapshot};
+use crate::sandbox::world::Snapshot;
 
 fn located(tenancy: &str, region: &str, zone: u8, mut item: Value) -> Value {
     let zone = zone_name(tenancy, region, zone);
@@ -97,33 +97,5 @@ impl Oci {
             "agent_config": details.agent_config,
             "instance_options": details.instance_options,
         })
-    }
-
-    pub fn intervene(&mut self, id: &str, intervention: &Intervention, now: Millis) -> bool {
-        self.advance(now);
-        let Some(serial) = serial_in(id) else { return false };
-        let has_it =
-            |own: &&mut Holdings| own.instances.get(&serial).is_some_and(|instance| instance.id == id);
-        let Some(own) = self.holdings.values_mut().find(has_it) else { return false };
-        let Some(instance) = own.instances.get_mut(&serial) else { return false };
-        match intervention {
-            Intervention::Terminate | Intervention::Preempt => own.terminate(serial, now, &self.settings),
-            Intervention::Stop if instance.is_ending() => {}
-            Intervention::Stop => own.enter(serial, State::Stopped, now),
-            Intervention::Forget => {
-                own.enter(serial, State::Terminated, now);
-                own.instances.remove(&serial);
-            }
-            Intervention::Tags(edits) => {
-                for (key, value) in edits {
-                    match value {
-                        Some(value) => instance.tags.insert(key.clone(), value.clone()),
-                        None => instance.tags.remove(key),
-                    };
-                }
-                instance.etag += 1;
-            }
-        }
-        true
     }
 }

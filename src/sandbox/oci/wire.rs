@@ -111,6 +111,8 @@ impl Request {
             region: self.region.clone(),
             zone: text("/availabilityDomain"),
             instance_type: text("/shape").or_else(|| text("/shapeAvailabilities/0/instanceShape")),
+            subnet: text("/createVnicDetails/subnetId").or_else(|| text("/subnetId")),
+            compartment: text("/compartmentId"),
             writes: self.method != Method::GET && !only_asks,
             params,
         }

@@ -1,0 +1,103 @@
+//! What the control routes do to an instance. Capacity, limits and permissions do not apply here.
+
+use std::sync::Arc;
+
+use super::Oci;
+use super::holdings::{Instance, Meter, State, Work, serial_in};
+use super::launch::addresses;
+use super::shapes::Shapes;
+use crate::sandbox::clock::Millis;
+use crate::sandbox::world::{Intervened, Intervention};
+
+impl Oci {
+    pub fn intervene(&mut self, id: &str, intervention: &Intervention, now: Millis) -> Option<Intervened> {
+        self.advance(now);
+        let serial = serial_in(id)?;
+        let ((tenancy, region), own) = self
+            .holdings
+            .iter_mut()
+            .find(|(_, own)| own.instances.get(&serial).is_some_and(|it| it.id == id))?;
+        let instance = own.instances.get_mut(&serial)?;
+        match intervention {
+            Intervention::Terminate | Intervention::Preempt => own.terminate(serial, now, &self.settings),
+            Intervention::Stop if instance.is_ending() => {}
+            Intervention::Stop => own.enter(serial, State::Stopped, now),
+            Intervention::Forget => {
+                own.enter(serial, State::Terminated, now);
+                own.instances.remove(&serial);
+            }
+            Intervention::Tags(edits) => {
+                for (key, value) in edits {
+                    match value {
+                        Some(value) => instance.tags.insert(key.clone(), value.clone()),
+                        None => instance.tags.remove(key),
+                    };
+                }
+                instance.etag += 1;
+            }
+            Intervention::Protect(_) => {
+                return Some(Err(
+                    "OCI has no termination protection; use a fault on TerminateInstance".into()
+                ));
+            }
+            Intervention::Resize(_)
+                if instance.is_ending() || instance.details.preemptible_instance_config.is_some() =>
+            {
+                return Some(Err("only a live instance that is not preemptible can be resized".into()));
+            }
+            Intervention::Resize(name) => {
+                return Some(restarted_as(instance, name, &self.shapes, now).map(|resized| {
+                    // Gives back what the old shape took.
+                    own.enter(serial, State::Terminated, now);
+                    own.add(resized);
+                    None
+                }));
+            }
+            Intervention::Copy(name) => {
+                let block = self.layouts.get(region)?.subnets.get(&instance.subnet)?.block;
+                let name = name.as_ref().unwrap_or(&instance.details.shape);
+                return Some(restarted_as(instance, name, &self.shapes, now).map(|original| {
+                    let (serial, id) = own.new_id("instance", tenancy, region);
+                    own.add(copy_of(original, serial, id.clone(), block, now));
+                    Some(id)
+                }));
+            }
+        }
+        Some(Ok(None))
+    }
+}
+
+/// The instance with this shape, on demand, and due to run at once.
+fn restarted_as(instance: &Instance, name: &str, shapes: &Shapes, now: Millis) -> Result<Instance, String> {
+    let unknown = || format!("no shape is called {name}; declare it in a `shape` block");
+    let shape = shapes.get(name).ok_or_else(unknown)?;
+    let (mut new, zone) = (instance.clone(), instance.zone);
+    let details = Arc::make_mut(&mut new.details);
+    details.shape = name.into();
+    (details.capacity_reservation_id, details.preemptible_instance_config) = (None, None);
+    new.meters.retain(|(meter, _)| matches!(meter, Meter::Cluster(_) | Meter::Hostname { .. }));
+    new.meters.extend([
+        (Meter::Hosts { shape: name.into(), zone, is_spot: false }, 1),
+        (Meter::Limit { name: shape.limit.clone(), zone }, shape.limit_units()),
+    ]);
+    Ok(Instance { state: State::Provisioning, due: now, reservation: None, failure: None, ..new })
+}
+
+fn copy_of(mut original: Instance, serial: u64, id: String, block: u8, now: Millis) -> Instance {
+    let details = Arc::make_mut(&mut original.details);
+    (details.compute_cluster_id, details.freeform_tags) = (None, Some(original.tags.clone()));
+    details.create_vnic_details.iter_mut().for_each(|vnic| vnic.hostname_label = None);
+    original.meters.retain(|(meter, _)| matches!(meter, Meter::Hosts { .. } | Meter::Limit { .. }));
+    let (private_ip, public_ip) = addresses(serial, block, original.public_ip.is_some());
+    Instance {
+        serial,
+        id,
+        private_ip,
+        public_ip,
+        retry_token: None,
+        created: now,
+        listed_at: now,
+        work: Work::InProgress,
+        ..original
+    }
+}
