@@ -116,7 +116,7 @@ pub fn changes(plan: &Plan, catalog: &Catalog) -> Result<Vec<FleetChange>, PlanE
 }
 
 fn change(planned: &Planned, plan: &Plan, catalog: &Catalog) -> Result<FleetChange, PlanError> {
-    let change = &planned.change;
+    let change = &planned.change()?;
     let unreadable = |part| PlanError::Fleet { address: planned.address.clone(), part };
     let action = action(&change.actions).ok_or_else(|| unreadable("the actions"))?;
     let before = match action {

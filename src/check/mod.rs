@@ -7,6 +7,7 @@ mod markdown;
 mod plan_file;
 mod regions;
 mod rules;
+mod sparse;
 #[cfg(test)]
 mod tests;
 

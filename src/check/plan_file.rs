@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::regions::Configuration;
+use super::sparse::{Matters, Sifted, fits};
 use crate::text::{decode, printable};
 
 pub const LARGEST_PLAN: u64 = 256 << 20;
@@ -41,6 +42,8 @@ pub enum PlanError {
     Errored,
     #[error("this release cannot read {part} of {}. Upgrade gpufleet, or plan again if the file was edited", printable(.address))]
     Fleet { address: String, part: &'static str },
+    #[error("{} has more values than the largest fleet. Plan again, and do not edit the file", printable(.0))]
+    Bloated(String),
 }
 
 /// What the check needs of a plan.
@@ -56,7 +59,21 @@ pub struct Planned {
     pub address: String,
     pub previous_address: Option<String>,
     pub is_deposed: bool,
-    pub change: Change,
+    /// As text, so that only one fleet at a time is a tree.
+    change: String,
+}
+
+impl Planned {
+    pub fn change(&self) -> Result<Change, PlanError> {
+        parse(&self.address, &self.change)
+    }
+}
+
+fn parse<T: DeserializeOwned>(address: &str, text: &str) -> Result<T, PlanError> {
+    if !fits(text) {
+        return Err(PlanError::Bloated(address.into()));
+    }
+    serde_json::from_str(text).map_err(|_| PlanError::Fleet { address: address.into(), part: "the values" })
 }
 
 #[derive(Default, Deserialize)]
@@ -77,13 +94,13 @@ struct Document<'a> {
     planned_values: Option<IgnoredAny>,
     errored: Option<bool>,
     #[serde(borrow)]
-    resource_changes: Option<Vec<Resource<'a>>>,
+    resource_changes: Option<Sifted<Resource<'a>>>,
     #[serde(borrow)]
     prior_state: Option<PriorState<'a>>,
-    #[serde(default)]
-    configuration: Configuration,
-    #[serde(default)]
-    variables: Json,
+    #[serde(borrow, default)]
+    configuration: Configuration<'a>,
+    #[serde(borrow)]
+    variables: Option<&'a RawValue>,
     // These tell other files from a plan.
     lineage: Option<IgnoredAny>,
     #[serde(rename = "@level")]
@@ -105,9 +122,15 @@ struct StateValues<'a> {
 #[derive(Deserialize)]
 struct Module<'a> {
     #[serde(borrow, default)]
-    resources: Vec<Resource<'a>>,
+    resources: Sifted<Resource<'a>>,
     #[serde(borrow, default)]
-    child_modules: Vec<Module<'a>>,
+    child_modules: Sifted<Module<'a>>,
+}
+
+impl Matters for Module<'_> {
+    fn matters(&self) -> bool {
+        !self.resources.0.is_empty() || !self.child_modules.0.is_empty()
+    }
 }
 
 /// An entry of `resource_changes` or of state. Its values are parsed only when it is one of ours.
@@ -126,17 +149,18 @@ struct Resource<'a> {
     values: Option<&'a RawValue>,
 }
 
+impl Matters for Resource<'_> {
+    fn matters(&self) -> bool {
+        self.is_fleet() || self.kind == "gpu_reservation"
+    }
+}
+
 impl Resource<'_> {
     fn is_fleet(&self) -> bool {
         self.mode == "managed" && self.kind == "gpu_fleet"
     }
 
-    fn parse<T: for<'de> Deserialize<'de>>(&self, raw: Option<&RawValue>) -> Result<T, PlanError> {
-        raw.and_then(|raw| serde_json::from_str(raw.get()).ok())
-            .ok_or_else(|| PlanError::Fleet { address: self.address.clone(), part: "the values" })
-    }
-
-    fn planned(&self, change: Change) -> Planned {
+    fn planned(&self, change: String) -> Planned {
         Planned {
             address: self.address.clone(),
             previous_address: self.previous_address.clone().filter(|previous| *previous != self.address),
@@ -155,24 +179,24 @@ pub fn read(bytes: &[u8]) -> Result<Plan, PlanError> {
     }
     let text = decode(bytes);
     let document = document(&text)?;
-    let changes: Vec<_> = document.resource_changes.iter().flatten().filter(|it| it.is_fleet()).collect();
-    let aws_regions = document.configuration.aws_regions(&document.variables);
+    let changes: Vec<_> =
+        document.resource_changes.iter().flat_map(|it| &it.0).filter(|it| it.is_fleet()).collect();
+    let aws_regions = document.configuration.aws_regions(document.variables);
     let mut plan = Plan { fleets: Vec::new(), blocks: BTreeMap::new(), aws_regions };
     for resource in &changes {
-        plan.fleets.push(resource.planned(resource.parse(resource.change)?));
+        plan.fleets.push(resource.planned(resource.change.map_or("", RawValue::get).into()));
     }
     let changed: HashSet<_> = changes.iter().map(|resource| (&resource.address, &resource.deposed)).collect();
     let state = document.prior_state.as_ref().and_then(|state| state.values.as_ref());
     let mut modules: Vec<_> = state.iter().map(|values| &values.root_module).collect();
     while let Some(module) = modules.pop() {
-        modules.extend(&module.child_modules);
-        for resource in module.resources.iter().filter(|it| it.is_fleet() || it.kind == "gpu_reservation") {
-            let values: Json = resource.parse(resource.values)?;
-            plan.note_blocks(&values);
+        modules.extend(&module.child_modules.0);
+        for resource in &module.resources.0 {
+            let values = resource.values.map_or("", RawValue::get);
+            plan.note_blocks(&parse(&resource.address, values)?);
             // A plan with -target or -refresh-only leaves fleets out, and they cost all the same.
             if resource.is_fleet() && !changed.contains(&(&resource.address, &resource.deposed)) {
-                let actions = vec!["no-op".to_owned()];
-                plan.fleets.push(resource.planned(Change { actions, before: values, ..Change::default() }));
+                plan.fleets.push(resource.planned(format!(r#"{{"actions":["no-op"],"before":{values}}}"#)));
             }
         }
     }

@@ -99,6 +99,18 @@ fn what_is_not_understood_is_refused_and_not_quoted() {
     }
 }
 
+#[test]
+fn the_largest_fleet_is_not_too_large() {
+    let mut full = node("i-0", "spot", Some(1.0));
+    (0..20).for_each(|extra| full[extra.to_string()] = json!("text"));
+    let mut change = growth(json!({}), json!({}), &vec![full; crate::fleet::MOST_NODES as usize - 1]);
+    let marks: Json = (0..crate::fleet::MOST_NODES).map(|rank| (rank.to_string(), json!({}))).collect();
+    for tree in ["before_sensitive", "after_sensitive"] {
+        change[tree] = json!({ "nodes": marks });
+    }
+    assert_eq!(report(&change, 0.0).fleets[0].nodes_after, Some(crate::fleet::MOST_NODES as usize));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

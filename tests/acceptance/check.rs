@@ -246,3 +246,37 @@ fn the_wrong_file_is_told_how_to_make_the_right_one(client: Client) {
     lab.write("failed.json", lab.run(&["show", "-json", "tfplan"]).stdout);
     check(&lab, "failed.json").exits_with(2).says("planning failed");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn bulk_anywhere_in_a_plan_fits_in_two_gibibytes() {
+    let home = tempfile::TempDir::new().unwrap();
+    let resource = |kind: &str, change: Value| json!({ "address": format!("{kind}.a"), "mode": "managed", "type": kind, "change": change });
+    let after = json!({ "instance_types": ["g5.xlarge"], "nodes": {}, "extra": "@fleet" });
+    let create =
+        json!({ "actions": ["create"], "after": after, "after_unknown": { "nodes": { "0": true } } });
+    let aws = json!([{ "regions": { "references": ["var.regions"] }, "extra": "@ours" }]);
+    let plan = json!({
+        "format_version": "1.2",
+        "planned_values": "@planned",
+        "variables": { "a": { "value": "@variable" }, "regions": { "value": ["us-east-2"] } },
+        "resource_changes": [resource("other", json!("@resource")), resource("gpu_fleet", create)],
+        "prior_state": { "values": { "root_module": { "child_modules": ["@modules"] } } },
+        "configuration": { "provider_config": {
+            "gpu": { "full_name": "a/b/gpu", "expressions": { "aws": aws } },
+            "other": { "full_name": "a/b/other", "expressions": "@provider" },
+        } },
+    });
+    let check = |place: &str, bulk: &str| {
+        let text = plan.to_string().replace(&format!("\"@{place}\""), bulk).replace("\"@modules\"", "");
+        fs::write(home.path().join("plan.json"), text).unwrap();
+        let script = "ulimit -v 2097152 && exec \"$0\" check plan.json --max-hourly-cost 2";
+        Running::start(isolated("sh", home.path()).current_dir(&home).args(["-c", script, GPUFLEET])).wait()
+    };
+    let objects = format!("[{}0]", r#"{"a":0},"#.repeat(4_000_000));
+    for place in ["variable", "provider", "ours", "planned", "resource"] {
+        check(place, &objects).succeeds().says("**$1.006** after");
+    }
+    check("modules", &format!("{}{{}}", "{},".repeat(17_000_000))).succeeds().says("**$1.006** after");
+    check("fleet", &objects).exits_with(2).says("gpu_fleet.a has more values than the largest fleet");
+}
