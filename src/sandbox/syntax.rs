@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use hcl::edit::Span;
+use hcl::edit::expr::ForExpr;
 use hcl::edit::structure::{Body, Structure};
+use hcl::edit::visit::Visit;
 use hcl::eval::{Context, Evaluate};
 
 use super::block::{Attribute, Block, Parsed, ScenarioError};
@@ -85,6 +87,15 @@ fn check_plain(text: &str, file: &str) -> Parsed<()> {
     Ok(())
 }
 
+/// Finds `for` expressions, whose cost multiplies when they are nested.
+struct HasLoop(bool);
+
+impl Visit for HasLoop {
+    fn visit_for_expr(&mut self, _: &ForExpr) {
+        self.0 = true;
+    }
+}
+
 fn fill(mut block: Block, body: Body, line_ends: &[usize]) -> Parsed<Block> {
     for structure in body {
         let offset = structure.span().map_or(0, |span| span.start);
@@ -92,6 +103,14 @@ fn fill(mut block: Block, body: Body, line_ends: &[usize]) -> Parsed<Block> {
         match structure {
             Structure::Attribute(attribute) => {
                 let key = attribute.key.as_str().to_owned();
+                let mut has_loop = HasLoop(false);
+                has_loop.visit_expr(&attribute.value);
+                if has_loop.0 {
+                    let message = format!(
+                        "`{key}` has a `for` expression, which a scenario does not take; write the values out"
+                    );
+                    return Err(ScenarioError::new(&block.file, Some(line), &message));
+                }
                 let value =
                     hcl::Expression::from(attribute.value).evaluate(&Context::new()).map_err(|_| {
                         let message = format!("`{key}` must be a plain value; put text in quotes");

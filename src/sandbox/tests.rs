@@ -88,6 +88,18 @@ fn input_that_would_exhaust_the_parser_is_refused() {
 }
 
 #[test]
+fn loops_are_refused_before_they_run() {
+    let items = format!("[{}]", "0,".repeat(100));
+    let nested = (0..6).fold("0".to_owned(), |inner, _| format!("[for x in {items} : {inner}]"));
+    for value in [r#"[for x in ["a"] : x]"#, r#"{ a = [for x in ["a"] : x] }"#, &nested] {
+        let message = mistake(&format!("version = 1\naws {{ deny = {value} }}"));
+        assert!(message.starts_with("s.hcl:2: `deny` has a `for` expression"), "{message}");
+    }
+    assert!(mistake("version = \"%{ for x in [1] }1%{ endfor }\"").contains("plain values only"));
+    assert_eq!(world("version = 1\n# for\nfault { error = \"[for x in y : x]\" }").faults.len(), 1);
+}
+
+#[test]
 fn faults_take_turns() {
     let text = "version = 1\nfault {\nwrites = true\nskip = 1\ntimes = 1\neffect = \"hang\"\n}\n\
                 fault {\naction = \"Run*\"\ntimes = 2\neffect = \"html\"\n}";
