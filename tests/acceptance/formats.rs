@@ -45,6 +45,8 @@ fn state_of_version_1_opens_whole(client: Client) {
     let workspace = with_state(client, |_| {});
     assert_opens_whole(&workspace, STATE);
     // Only the private record knows the nodes' subnets.
+    let cloud = Cloud::start(&oci::ashburn("", ""));
+    cloud.attach(&workspace);
     workspace.configure(CONFIGURATION.replace("ocid1.subnet.oc1.iad.default", "ocid1.subnet.oc1.iad.other"));
     workspace
         .env("GPUFLEET_PLAN_CHECKS", "off")

@@ -250,6 +250,11 @@ fn each_policy_has_what_the_guide_asks_for_each_call(client: Client) {
     assert_covers_the_calls(&lab, apply);
     lab.cloud.intervene(&lab.ids()[0], "stop");
     lab.refresh().succeeds();
+    let groups =
+        format!("image_id = {image:?}; security_group_ids = [\"ocid1.networksecuritygroup.oc1.iad.ssh\"]");
+    lab.fleet(&(h100(2, &format!("{terms}; evict = [{:?}]", lab.ids()[0])) + &at_ashburn(&groups)))
+        .plan()
+        .exits_with(2);
     assert_covers_the_calls(&lab, plan);
     lab.destroy().succeeds();
     assert_covers_the_calls(&lab, apply);

@@ -10,7 +10,7 @@ both_clients!(
     every_known_shape_launches_by_its_accelerators_with_its_vendors_image,
     shapes_without_a_price_or_newer_than_the_catalog_launch,
     an_empty_domain_is_asked_once_and_throttling_is_never_called_capacity,
-    a_404_for_the_shape_moves_on_and_any_other_stops,
+    a_404_is_told_as_not_offered_or_as_denied,
     a_node_that_dies_while_starting_moves_the_fleet_on_and_says_why,
     a_domain_with_room_for_part_is_left_with_nothing_running,
     a_lost_reply_launches_no_second_instance,
@@ -89,7 +89,7 @@ fn an_empty_domain_is_asked_once_and_throttling_is_never_called_capacity(client:
     lab.assert_called_only("oci");
 }
 
-fn a_404_for_the_shape_moves_on_and_any_other_stops(client: Client) {
+fn a_404_is_told_as_not_offered_or_as_denied(client: Client) {
     let hidden = block("zone \"AD-2\"", &format!("not_launchable = [{H100:?}]"));
     let lab = in_ashburn(client, "", &(hidden + &room(H100, "AD-3", 1)));
     misreport_room(&lab);
@@ -106,7 +106,8 @@ fn a_404_for_the_shape_moves_on_and_any_other_stops(client: Client) {
         .says("policy")
         .says("opc-request-id")
         .never_says("no capacity");
-    assert_eq!(lab.launch_domains(), ["AD-1"]);
+    // A policy may cover one domain, subnet or compartment only.
+    assert_eq!(lab.launch_domains(), ["AD-1", "AD-2", "AD-3"]);
 }
 
 fn a_node_that_dies_while_starting_moves_the_fleet_on_and_says_why(client: Client) {

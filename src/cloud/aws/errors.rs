@@ -4,6 +4,7 @@ use std::error::Error;
 
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_sts::operation::assume_role::AssumeRoleError;
 use itertools::Itertools;
 
 use crate::cloud::{CloudError, Fault};
@@ -67,6 +68,12 @@ fn without_a_code(
 ) -> CloudError {
     let chain = || std::iter::successors(Some(error), |&error| error.source());
     let causes = chain().skip(1).map(ToString::to_string).dedup().join(": ");
+    // An outage of STS says nothing about the credentials.
+    let assuming = chain().skip(1).find_map(|cause| cause.downcast_ref::<SdkError<AssumeRoleError>>());
+    if let Some(outage) = assuming.map(|it| classify("sts:AssumeRole", it)).filter(|it| it.fault.is_passing())
+    {
+        return outage;
+    }
     if chain().any(|cause| cause.is::<CredentialsError>()) || causes.contains("auth scheme") {
         let remedy = "Set AWS_PROFILE or the provider's `aws` block, or sign in again";
         return CloudError::new(Fault::Credentials, action, "", &format!("{remedy}. The SDK says: {causes}"));

@@ -69,7 +69,7 @@ impl Run<'_> {
             ),
         }
         self.fleet.tags = self.spec.request.tags.clone();
-        self.fleet.needs_labels = false;
+        self.fleet.needs_labels = nodes.iter().any(|node| !self.seen.contains_key(&node.id));
         Ok(())
     }
 

@@ -58,9 +58,12 @@ fn a_next_block_that_cannot_be_used_is_told(client: Client) {
 
 fn a_launch_that_never_answers_ends_with_the_timeout(client: Client) {
     let (lab, _) = on_aws(client);
-    let apply = lab.fleet(&h100(2, "timeouts { create = \"5s\" }")).begin_launching();
-    apply.wait().fails().says("None had come when time was up");
-    lab.cloud.release(false);
+    lab.cloud.amend(&fault("action = \"ec2:RunInstances\"; effect = \"hold_before\""));
+    let run = lab.fleet(&h100(2, "timeouts { create = \"5s\" }")).apply().fails();
+    assert_eq!(lab.cloud.launch_zones().len(), 1);
+    run.says("None had come when time was up");
+
+    lab.cloud.release(true);
     lab.fleet(&h100(2, "")).apply().succeeds().says("adopted 2 nodes");
     lab.assert_state_holds_all(2);
 }
