@@ -38,14 +38,17 @@ async fn take_down(
     if spec.deletion_protection {
         return Err(FleetError::Protected);
     }
-    let mut nodes: Vec<Node> = fleet.held().map(|(_, node)| node.clone()).collect();
     // Elsewhere, `placement` keeps even an interrupted apply's nodes beside those that state lists.
-    let may_be_anywhere = nodes.is_empty() || spec.request.placement == Placement::Anywhere;
+    let may_be_anywhere = fleet.held_count() == 0 || spec.request.placement == Placement::Anywhere;
     let mut outages = Outages::default();
     verify_accounts(scout, fleet, &[], &mut outages).await?;
     if fleet.accounts.is_empty() {
         verify_by_sight(scout, fleet).await?;
     }
+    let newcomers =
+        observe(scout, fleet, fleet.held().map(|(_, node)| node).filter(|it| it.is_newcomer)).await?;
+    fleet.drop_disowned(&newcomers);
+    let mut nodes: Vec<Node> = fleet.held().map(|(_, node)| node.clone()).collect();
     // What state lists goes first, so that trouble in an unrelated region does not keep it running.
     terminate(scout, &nodes).await?;
     let mut sites = all_sites(scout, spec, fleet).await;

@@ -64,12 +64,10 @@ pub enum FleetError {
     Overdue { cause: &'static str },
 
     #[error(
-        "Since the plan, it has lost {}, which were to stay. Terminating {} would now give back nodes that it \
-         needs, so nothing was changed. Plan again.",
-        some_of(lost),
-        some_of(needed)
+        "Since the plan, {change}. A new plan would keep {}, so nothing was changed. Plan again.",
+        some_of(spared)
     )]
-    StalePlan { lost: Vec<String>, needed: Vec<String> },
+    StalePlan { change: String, spared: Vec<String> },
 
     #[error(
         "Another apply of a fleet with this name has claimed {}, so this one stopped and terminated nothing. \

@@ -36,7 +36,7 @@ pub use self::notice::Notice;
 pub use self::preview::{Checks, Preview, Verdict, preview};
 pub use self::prospect::{ProspectError, prospect};
 pub use self::refresh::refresh;
-pub use self::reminders::{ending_blocks, over_cap, unusable_reservations};
+pub use self::reminders::{ending_blocks, idle_evictions, over_cap, unusable_reservations};
 pub use self::spec::{MOST_NODES, OnChange, Spec, Timeouts, spec_hash};
 pub use self::steps::Steps;
 pub use self::strays::leave_out_copies;

@@ -1,6 +1,6 @@
 //! A fleet as state holds it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
@@ -282,6 +282,17 @@ impl Fleet {
     /// Whether the instance's tags say that it is this fleet's.
     pub fn is_marked_on(&self, instance: &Instance) -> bool {
         bears_marks(instance, &self.id, &self.name)
+    }
+
+    /// A newcomer joined by its tags, so taking them off says that it is not the fleet's.
+    pub fn is_disowned(&self, node: &Node, seen: &HashMap<String, Instance>) -> bool {
+        node.is_newcomer && seen.get(&node.id).is_some_and(|it| it.phase.is_alive() && !self.is_marked_on(it))
+    }
+
+    pub fn drop_disowned(&mut self, seen: &HashMap<String, Instance>) {
+        let disowned = self.held().filter(|(_, node)| self.is_disowned(node, seen));
+        let disowned: BTreeSet<String> = disowned.map(|(_, node)| node.id.clone()).collect();
+        self.vacate(|node| disowned.contains(&node.id));
     }
 
     /// Makes the ranks of the nodes that `is_gone` missing.

@@ -3,10 +3,11 @@
 use futures::future::join_all;
 use itertools::Itertools;
 
-use crate::cloud::{CloudError, Fault, Reference, Site, Subnet};
+use super::{Node, Spec};
+use crate::cloud::{CloudError, Fault, Reference, ReservationState, Site, Subnet};
 use crate::offers::{Argument, Need, Offer, Placement, Problem, Ranking, Reason, or_forbidden};
 use crate::survey::Scout;
-use crate::text::{bullets, printable};
+use crate::text::{bullets, counted, printable};
 
 #[derive(Default)]
 pub(super) struct Preflight<'a> {
@@ -22,22 +23,25 @@ pub(super) struct Preflight<'a> {
 pub(super) fn unconfirmed(cause: impl std::fmt::Display) -> Problem {
     Problem {
         argument: Argument::named("location"),
-        summary: "The launch that would follow could not be checked",
-        detail: format!(
-            "Nodes are given back only for a launch that is known to be sound, so all are kept. {cause}"
-        ),
+        summary: "The launch that would follow is not known to work",
+        detail: format!("So no node is given back for it. {cause}"),
     }
 }
 
-/// `closed` are the sites whose instances cannot be listed, and where nothing is launched.
+/// `closed` are the sites whose instances cannot be listed, and where nothing is launched. `leaving` are the
+/// nodes that go first, or none if they are not known.
 pub(super) async fn preflight<'a>(
     scout: &Scout,
-    placement: Placement,
+    spec: &Spec,
     need: &Need,
     ranking: &'a Ranking,
     closed: &[(Site, CloudError)],
+    leaving: &[&Node],
 ) -> Preflight<'a> {
-    let offers = ranking.offers.iter().chain(&ranking.awaited);
+    let placement = spec.request.placement;
+    let is_waited_for =
+        ranking.begins().is_some_and(|start| scout.clock.until(start) <= spec.wait_for_capacity);
+    let offers = ranking.offers.iter().chain(ranking.awaited.iter().filter(|_| is_waited_for));
     let offers = offers.filter(|offer| closed.iter().all(|(site, _)| *site != offer.site)).collect_vec();
     // A place that is silent now may answer by then, and have a mistake that stops the launch.
     let may_be_used = |site: &Site| {
@@ -48,12 +52,21 @@ pub(super) async fn preflight<'a>(
         matches!(&rejection.reason, Reason::Unknown(error) if !matches!(error.fault, Fault::Denied | Fault::RegionClosed))
             && rejection.site.as_ref().is_none_or(may_be_used)
     });
-    let may_go_without = need.at_least == 0 && closed.is_empty() && !ranking.is_partial();
     let mut preflight = Preflight { problems: ranking.problems.clone(), ..Preflight::default() };
-    if has_silent_place || (offers.is_empty() && !may_go_without) {
+    if has_silent_place || offers.is_empty() {
         let unlisted = closed.iter().map(|(site, error)| format!("{site}: {}", error.with_remedy()));
         let causes = bullets(unlisted.chain(ranking.explanations()));
-        preflight.problems.push(unconfirmed(format_args!("Try again once this is mended:\n{causes}")));
+        preflight.problems.push(unconfirmed(format_args!(
+            "Mend this, or lower `node_count` to do without the nodes:\n{causes}"
+        )));
+    }
+    let rooms = offers.iter().unique_by(|offer| offer.pool()).map(|offer| room_after(offer, leaving));
+    let room = rooms.sum::<Option<u32>>().filter(|_| !offers.is_empty() && !leaving.is_empty());
+    if let Some(room) = room.filter(|room| *room < need.at_least.max(1)) {
+        let room = counted(room, "node");
+        preflight.problems.push(unconfirmed(format_args!(
+            "Others are using its reservations or quotas, which would then have room for {room}."
+        )));
     }
     for (_, offers) in
         offers.iter().copied().into_group_map_by(|it| it.block).into_iter().sorted_by_key(|it| it.0)
@@ -61,6 +74,25 @@ pub(super) async fn preflight<'a>(
         preflight.check_references(scout, &offers).await;
     }
     Preflight { offers, ..preflight }
+}
+
+/// How many nodes the offer's reservation or quota could take once `leaving` are gone. None when it cannot be told.
+fn room_after(offer: &Offer, leaving: &[&Node]) -> Option<u32> {
+    let key = offer.key();
+    let sharing = leaving.iter().filter(|node| {
+        (&node.site.region, node.market, &node.reservation_id)
+            == (&key.region, key.market, &key.reservation_id)
+    });
+    let freed =
+        sharing.map(|node| (node.instance_type == key.instance_type).then_some(1)).sum::<Option<u32>>()?;
+    if let Some(reservation) = &offer.reservation {
+        return offer
+            .slots()
+            .filter(|_| reservation.state == ReservationState::Active)
+            .map(|it| it.free + freed);
+    }
+    let (usage, quota) = offer.quota_use.zip(offer.quota.as_ref())?;
+    Some(((usage.limit - usage.used?) / quota.per_node + f64::from(freed)) as u32)
 }
 
 impl Preflight<'_> {

@@ -11,7 +11,7 @@ use super::quote::{
     FALLBACKS_SHOWN, affordable, caveats, cost_range, minimum_charge, priced, unlisted_preemptible,
 };
 use super::{Fleet, FleetError, Node, Notice, Spec};
-use crate::offers::{Argument, Assumed, LOCATION_ARGUMENTS, Need, Offer, Problem, Ranking, Request, rank};
+use crate::offers::{Argument, Assumed, Need, Offer, Problem, Ranking, Request, rank};
 use crate::survey::{Scout, sites_of};
 use crate::text::{bullets, counted, dollars, hourly, printable, ranges, some_of};
 
@@ -74,8 +74,8 @@ pub async fn preview(scout: Option<&Scout>, change: &Preview<'_>) -> Verdict {
                 .push("anything, because the provider's configuration is not known yet".to_owned()),
             (Some(_), None) => {}
         }
-        let has_unknown_place = change.unknown.iter().any(|name| LOCATION_ARGUMENTS.contains(&name.as_str()));
-        if change.is_last_check && (scout.is_none() || change.assumed.is_none() || has_unknown_place) {
+        if change.is_last_check && (scout.is_none() || change.assumed.is_none() || !change.unknown.is_empty())
+        {
             report.refuse(unconfirmed(
                 "Part of its configuration, or the provider's, is known only during the apply. Apply what that \
                  depends on first, with -target.",
@@ -140,7 +140,9 @@ impl Report<'_> {
         let request = Request { assumed, ..spec.request.clone() };
         let looks_for_name =
             fleet.held().next().is_none() && !self.change.unknown.iter().any(|it| it == "name");
-        let leaving: HashSet<&String> = self.change.makes_way.iter().collect();
+        let Preview { makes_way, terminates, .. } = self.change;
+        let leaving: HashSet<&String> =
+            makes_way.iter().chain(terminates.values().map(|it| &it.id)).collect();
         let need = fleet.need(spec.min_node_count);
         let survey = async {
             let lookups = scout.reservations(&spec.request.reservation_ids, &sites_of(&places)).await;
@@ -153,7 +155,7 @@ impl Report<'_> {
         let (facts, found) = tokio::join!(survey, look);
         let ranking = rank(&scout.catalog, &request, &need, &facts);
         let mut found = match found {
-            Some(Err(error)) if !leaving.is_empty() => return self.refuse(unconfirmed(error)),
+            Some(Err(error)) if !makes_way.is_empty() => return self.refuse(unconfirmed(error)),
             Some(Err(error)) => {
                 self.unchecked.push(format!("whether the name is in use. {error}"));
                 Namesakes::default()
@@ -161,7 +163,7 @@ impl Report<'_> {
             found => found.and_then(Result::ok).unwrap_or_default(),
         };
         // A tainted or renamed resource is planned as a create, and its nodes are destroyed first.
-        let gives_back = !leaving.is_empty() || matches!(found.conflict, Some(FleetError::NameTaken(_)));
+        let gives_back = !makes_way.is_empty() || matches!(found.conflict, Some(FleetError::NameTaken(_)));
         let closed = std::mem::take(&mut found.closed);
         self.namesakes(found);
         let live = facts.locations.iter().flat_map(|place| &place.types).map(AsRef::as_ref);
@@ -187,7 +189,15 @@ impl Report<'_> {
             (true, true) => self.nothing_on_offer(&ranking, &need),
         }
         if gives_back && self.verdict.errors.is_empty() {
-            let preflight = preflight(scout, request.placement, &need, &ranking, &closed).await;
+            let preflight = preflight(
+                scout,
+                spec,
+                &need,
+                &ranking,
+                &closed,
+                &self.change.terminates.values().collect_vec(),
+            )
+            .await;
             self.unchecked.extend(preflight.unchecked);
             preflight.problems.into_iter().for_each(|problem| self.refuse(problem));
         }
@@ -231,7 +241,8 @@ impl Report<'_> {
             None => {
                 let ids = some_of(found.adoptable.iter().map(|(instance, _)| &instance.id));
                 self.paragraphs.push(format!(
-                    "Adopts what an interrupted apply launched, and terminates any surplus: {ids}. If this resource \
+                    "Adopts what an interrupted apply launched: {ids}. It terminates any surplus, and all of them if the \
+                     fleet cannot be made up beside them. If this resource \
                      is tainted, this plan destroys them instead, and `terraform untaint` keeps them."
                 ));
             }

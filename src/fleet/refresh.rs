@@ -116,6 +116,7 @@ async fn update_nodes(
     complete(scout, changed).await.map_err(FleetError::while_doing("read the nodes' addresses"))?;
     let now = scout.clock.now();
     fleet.vacate(|node| !node.may_be_alive(seen.get(&node.id), now));
+    fleet.drop_disowned(seen);
     let mut resized = Vec::new();
     for node in fleet.nodes.values_mut().flatten() {
         let Some(instance) = seen.get(&node.id) else { continue };

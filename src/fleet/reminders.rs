@@ -1,5 +1,7 @@
 //! What a plan says of a fleet although it launches nothing.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use jiff::SignedDuration;
 
@@ -7,7 +9,7 @@ use super::{Fleet, Notice, Spec};
 use crate::cloud::{Market, ReservationKind, ReservationState};
 use crate::offers::{Argument, Need, Ranking, Reason, Request, summarize};
 use crate::survey::Scout;
-use crate::text::{counted, dollars, hourly};
+use crate::text::{counted, dollars, hourly, printable, some_of};
 
 const LAST_DAY: SignedDuration = SignedDuration::from_hours(24);
 
@@ -39,6 +41,16 @@ pub fn over_cap(spec: &Spec, fleet: &Fleet) -> Option<Notice> {
     );
     let notice = Notice::about(&spec.name, "costs more than its cap", detail);
     Some(Notice { argument: Some(Argument::named("max_hourly_cost")), ..notice })
+}
+
+/// With a lower `node_count`, another node would go in place of the one that was meant.
+pub fn idle_evictions(before: &Spec, after: &Spec, fleet: &Fleet) -> Option<Notice> {
+    let known: HashSet<&String> = fleet.held().map(|(_, node)| &node.id).chain(&before.evict).collect();
+    let idle = some_of(after.evict.iter().filter(|id| !known.contains(id)).map(|id| printable(id)));
+    let detail =
+        format!("It does not hold {idle}. Unless that is gone already, copy the node's `id` from `nodes`.");
+    let notice = Notice::about(&after.name, "`evict` names no node of it", detail);
+    (!idle.is_empty()).then_some(Notice { argument: Some(Argument::named("evict")), ..notice })
 }
 
 /// What is wrong with the next block would otherwise show only when the present one has ended. Reservations

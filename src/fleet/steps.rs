@@ -45,6 +45,11 @@ impl Steps {
         }
     }
 
+    /// Whether a node goes in order that another take its rank.
+    pub fn evicts_to_refill(&self) -> bool {
+        self.terminate.keys().any(|rank| self.vacant.contains(rank))
+    }
+
     /// Removes what goes, and opens the vacant ranks.
     pub fn clear(&self, fleet: &mut Fleet) {
         fleet.nodes.retain(|rank, _| !self.drop.contains(rank));

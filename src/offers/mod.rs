@@ -20,6 +20,6 @@ pub use self::mistakes::{clashing_models, mistakes, unknown_hardware};
 pub use self::offer::{Group, Offer, OfferKey};
 pub use self::outlook::{Outlook, Standing};
 pub use self::rank::{Ranking, opening_order, rank};
-pub use self::reason::{Argument, LOCATION_ARGUMENTS, Problem, Reason, Rejection, or_forbidden, summarize};
+pub use self::reason::{Argument, Problem, Reason, Rejection, or_forbidden, summarize};
 pub use self::request::{Assumed, Held, Location, Need, Order, Placement, Request};
 pub use self::selection::{AcceleratorMap, Mismatch, Selection, type_pattern};

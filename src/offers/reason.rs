@@ -11,7 +11,7 @@ use crate::cloud::{CloudError, Market, Objection, Quota, ReservationState, Site}
 use crate::text::{counted, dollars, printable, some_of};
 
 const MOST_LINES: usize = 40;
-pub const LOCATION_ARGUMENTS: [&str; 7] =
+const LOCATION_ARGUMENTS: [&str; 7] =
     ["region", "zones", "subnet_ids", "image_id", "security_group_ids", "instance_profile", "key_name"];
 
 /// The place in a configuration that a message is about.

@@ -145,8 +145,10 @@ impl Run<'_> {
         self.dismiss(surplus).await?;
         if !ids.is_empty() {
             let count = counted(ids.len(), "surplus node");
-            let detail =
-                format!("An interrupted apply had launched {}, which it has no rank for.", some_of(ids));
+            let detail = format!(
+                "An interrupted apply had launched {}, for which `node_count`, `placement` or `max_hourly_cost` leave no room.",
+                some_of(ids)
+            );
             self.warn(format_args!("terminated {count}"), detail);
         }
         Ok(())

@@ -11,7 +11,7 @@ use crate::cloud::{Backoff, CloudResult, Fault, Launch};
 use crate::fleet::preflight::{preflight, unconfirmed};
 use crate::fleet::{Fleet, FleetError, Steps};
 use crate::offers::{Offer, Problem};
-use crate::text::bullets;
+use crate::text::{bullets, some_of};
 
 impl Run<'_> {
     /// Fails if a plan made now would keep a node that `steps` terminate.
@@ -27,18 +27,26 @@ impl Run<'_> {
             steps.terminate.iter().filter(|(rank, _)| is_alive(rank) && !fresh.terminate.contains_key(rank));
         let needed = needed.map(|(_, node)| node.id.clone()).collect_vec();
         if !needed.is_empty() {
-            return Err(FleetError::StalePlan { lost, needed });
+            let change = format!("it has lost {}, which were to stay", some_of(lost));
+            return Err(FleetError::StalePlan { change, spared: needed });
+        }
+        let disowned = steps.terminate.values().filter(|node| self.fleet.is_disowned(node, &self.seen));
+        let spared = disowned.map(|node| node.id.clone()).collect_vec();
+        if !spared.is_empty() {
+            return Err(FleetError::StalePlan {
+                change: "its tags were taken off instances".to_owned(),
+                spared,
+            });
         }
         if !lost.is_empty() {
-            let detail =
-                format!("State lists {} until the next refresh. Plan again.", crate::text::some_of(lost));
+            let detail = format!("State lists {} until the next refresh. Plan again.", some_of(lost));
             self.warn("has lost nodes since the plan", detail);
         }
         Ok(())
     }
 
     /// Fails unless the launch that is to fill the ranks of `survivors` is known to be sound.
-    pub(super) async fn rehearse(&mut self, survivors: &Fleet) -> Result<(), Halt> {
+    pub(super) async fn rehearse(&mut self, survivors: &Fleet, steps: &Steps) -> Result<(), Halt> {
         let refuse = |problem: Problem| Halt::from(FleetError::Mistake(problem));
         let need = survivors.need(self.spec.min_node_count);
         let ranking = self.ranking_for(need.clone()).await?;
@@ -48,7 +56,15 @@ impl Run<'_> {
             found.conflict.map_or(Ok(()), Err)?;
             closed = found.closed;
         }
-        let checked = preflight(self.scout, self.spec.request.placement, &need, &ranking, &closed).await;
+        let checked = preflight(
+            self.scout,
+            self.spec,
+            &need,
+            &ranking,
+            &closed,
+            &steps.terminate.values().collect_vec(),
+        )
+        .await;
         checked.problems.into_iter().next().map(refuse).map_or(Ok(()), Err)?;
         if !checked.unchecked.is_empty() {
             self.warn(

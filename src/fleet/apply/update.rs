@@ -48,8 +48,8 @@ impl Run<'_> {
         if steps.terminate.is_empty() {
             return Ok(());
         }
-        if steps.launches {
-            self.rehearse(&survivors).await?;
+        if steps.evicts_to_refill() && (steps.launches || survivors.held_count() < self.spec.min_node_count) {
+            self.rehearse(&survivors, steps).await?;
         }
         self.may_continue()
     }

@@ -66,6 +66,11 @@ pub async fn import(call: &Call, settings: &Settings, id: &str) -> Outcome<State
         );
         return Err(diagnostic(Notice::about(&name, "cannot be imported", detail)));
     }
+    if !found.is_finished() {
+        let detail = "Its create did not finish. Apply now, which marks it as held. Until then, `gpufleet sweep` \
+                      or a create of the same name could terminate its nodes.";
+        call.warn(diagnostic(Notice::about(&name, "still looks unfinished", detail)));
+    }
     if site.is_some() {
         // The ID names one region, and a fleet may span several.
         finder.widen(&mut found).await?;

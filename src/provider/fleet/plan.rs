@@ -110,6 +110,7 @@ impl Planner<'_> {
                     self.settings.scout_if_known().filter(|_| self.settings.checks != Checks::Off)
                 {
                     let mut notices = Vec::from_iter(fleet::over_cap(&after, &survivors));
+                    notices.extend(fleet::idle_evictions(&before, &after, &fleet));
                     if !steps.launches && self.is_known("location") {
                         notices.extend(fleet::unusable_reservations(scout, &after, &fleet).await);
                     }
@@ -324,12 +325,17 @@ impl Planner<'_> {
                 request.settings,
             )
         };
-        let refills_evicted = steps.terminate.keys().any(|rank| steps.vacant.contains(rank));
+        let refills_evicted = steps.evicts_to_refill();
         let asks_for_more =
             after.node_count > before.node_count || terms(before) != terms(after) || refills_evicted;
         let change = Preview {
             launches: steps.launches,
-            makes_way: steps.terminate.values().map(|node| node.id.clone()).collect(),
+            makes_way: steps
+                .terminate
+                .values()
+                .filter(|_| refills_evicted)
+                .map(|node| node.id.clone())
+                .collect(),
             cost_before: Some(fleet.hourly_cost()),
             ..self.preview_of(survivors, &steps.terminate)
         };
@@ -361,7 +367,8 @@ impl Planner<'_> {
             verdict.errors.into_iter().for_each(|error| self.call.warn(diagnostic(error)));
             return Ok(());
         }
-        let escape = "To plan or destroy regardless, set GPUFLEET_PLAN_CHECKS=warn.";
+        let risk = if change.is_last_check { " An apply would then terminate its nodes." } else { "" };
+        let escape = format!("To plan or destroy regardless, set GPUFLEET_PLAN_CHECKS=warn.{risk}");
         let errors = verdict
             .errors
             .into_iter()

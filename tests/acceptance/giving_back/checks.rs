@@ -8,6 +8,7 @@ both_clients!(
     a_mistyped_oci_security_group_costs_no_node,
     an_update_checks_again_at_apply,
     a_denied_check_is_called_unknown,
+    no_node_goes_for_a_launch_that_has_no_room,
     a_plan_that_only_launches_accepts_what_its_apply_makes,
     a_location_that_cannot_be_resolved_replaces_nothing,
     a_replacement_is_not_planned_blind,
@@ -98,6 +99,29 @@ fn an_update_checks_again_at_apply(client: Client) {
     }
 }
 
+fn no_node_goes_for_a_launch_that_has_no_room(client: Client) {
+    let full = reservation("cr-0000000a", "count = 3; used = 2");
+    let lab =
+        Lab::in_ohio(client, &(room("p5.*", "a", 8) + &full + &reservation("cr-0000000b", "count = 2")));
+    lab.fleet(&h100(2, "")).apply().succeeds();
+    let evicting = evict(&lab.ids()[0]);
+    let arm = location(&format!("image_id = {ARM_IMAGE:?}"));
+    lab.fleet(&(h100(2, &format!("min_node_count = 1; {evicting}")) + &arm)).apply().fails().says("arm64");
+    let moving = format!("{REPLACE}; disk_gb = 300; reservation_ids = [\"cr-0000000a\"]");
+    lab.fleet(&h100(2, &moving)).apply().fails().says("would then have room for 1 node");
+    assert_eq!(lab.terminations(), 0);
+
+    // Its own slots come back.
+    let reserved = "reservation_ids = [\"cr-0000000b\"]";
+    for size in [300, 400] {
+        lab.fleet(&h100(2, &format!("{REPLACE}; disk_gb = {size}; {reserved}"))).apply().succeeds();
+    }
+    lab.cloud.amend(&ohio(&reservation("cr-0000000b", "state = \"cancelled\"")));
+    lab.env("GPUFLEET_PLAN_CHECKS", "warn");
+    lab.fleet(&h100(2, &format!("disk_gb = 400; {reserved}; {}", evict(&lab.ids()[0])))).apply().fails();
+    lab.assert_state_holds_all(2);
+}
+
 fn a_denied_check_is_called_unknown(client: Client) {
     let lab = with_references(client);
     let place = location("key_name = \"ops\"");
@@ -149,13 +173,18 @@ fn a_replacement_is_not_planned_blind(client: Client) {
         .fails()
         .says("-target");
 
+    lab.fleet_and(&(changed.clone() + "user_data = terraform_data.key.output\n" + &location("")), &later)
+        .apply()
+        .fails()
+        .says("-target");
+
     // A copy that the destroy would leave has the name, so the create would be refused.
     let copy = lab.cloud.copy(&lab.ids()[0], Some("t3.micro"));
     lab.fleet(&(changed + &location(""))).apply().fails().says(&format!("This name is also on {copy}"));
     lab.cloud.intervene(&copy, "terminate");
 
     lab.cloud.amend(&fault("action = \"ec2:DescribeSubnets\"; effect = \"html\""));
-    lab.apply().fails().says("could not be checked");
+    lab.apply().fails().says("is not known to work");
     assert_eq!(lab.terminations(), 0);
 }
 

@@ -5,6 +5,8 @@ use super::*;
 both_clients!(
     a_shrink_stops_when_its_survivors_are_gone,
     a_destroy_names_the_nodes_that_its_plan_did_not,
+    a_copy_that_was_untagged_since_the_plan_is_spared,
+    an_eviction_that_names_no_node_is_told,
     a_resized_node_is_shown_as_it_is,
 );
 
@@ -35,6 +37,28 @@ fn a_destroy_names_the_nodes_that_its_plan_did_not(client: Client) {
         .says(&ids[2])
         .says(&ids[3]);
     lab.assert_nothing_is_left();
+}
+
+fn a_copy_that_was_untagged_since_the_plan_is_spared(client: Client) {
+    let (lab, _) = on_aws(client);
+    lab.fleet(&h100(1, "")).apply().succeeds();
+    let copy = lab.cloud.copy(&lab.ids()[0], None);
+    lab.run(&["plan", "-out=shrink"]).succeeds().says(&copy);
+    lab.cloud.retag(&copy, serde_json::json!({ "gpu-fleet:id": null }));
+    lab.run(&["apply", "shrink"]).fails().says(&format!("A new plan would keep {copy}"));
+
+    lab.cloud.retag(&copy, serde_json::json!({ "gpu-fleet:id": lab.state()["id"] }));
+    lab.run(&["plan", "-destroy", "-out=destroy"]).succeeds().says(&copy);
+    lab.cloud.retag(&copy, serde_json::json!({ "gpu-fleet:id": null }));
+    lab.run(&["apply", "destroy"]).succeeds();
+    assert_eq!(lab.cloud.live_values("id"), [copy]);
+}
+
+fn an_eviction_that_names_no_node_is_told(client: Client) {
+    let (lab, _) = on_aws(client);
+    lab.fleet(&h100(2, "")).apply().succeeds();
+    let cut = &lab.ids()[0][..12];
+    lab.fleet(&h100(1, &format!("evict = [{cut:?}]"))).plan().says(&format!("It does not hold {cut}."));
 }
 
 fn a_resized_node_is_shown_as_it_is(client: Client) {

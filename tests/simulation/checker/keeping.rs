@@ -142,8 +142,10 @@ impl Case<'_> {
         });
         for id in held_ids(self.run.before.as_ref()).iter().chain(acknowledged) {
             // A create that fails leaves, as a kill does, what it could not or must not undo.
-            let is_left =
-                self.run.after.is_none() && self.is_new(self.world.machine(id)) && self.tells_of(id);
+            let is_left = self.run.after.is_none()
+                && !self.run.weather.is_calm()
+                && self.is_new(self.world.machine(id))
+                && self.tells_of(id);
             let is_safe = kept.contains(id) || !self.world.machine(id).is_alive_at(now) || is_left;
             require(is_safe, NEVER_LOSE, || format!("{id} is running, and was left out of state"))?;
         }
