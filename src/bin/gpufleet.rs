@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    gpufleet::cli::main()
+    cli::main()
 }

@@ -11,7 +11,6 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
-
 use wire::Nothing;
 pub use wire::{grpc_controller_server::GrpcControllerServer, grpc_stdio_server::GrpcStdioServer};
 

@@ -2,6 +2,7 @@
 
 #[cfg(not(unix))]
 pub use tcp::Listener;
+
 #[cfg(unix)]
 pub use unix::Listener;
 

@@ -13,8 +13,8 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 pub fn start() {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let level = variable("TF_LOG_PROVIDER").or_else(|| variable("TF_LOG")).map_or(LevelFilter::OFF, level);
-    // Only this crate's events: those of the AWS SDK and of HTTP/2 hold credentials and user data.
-    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    // Only our own crates' events: those of the AWS SDK and of HTTP/2 hold credentials and user data.
+    let ours = Targets::new().with_target("gpufleet_", level);
     // This fails only when the program has already chosen where its logs go.
     let _ =
         tracing::subscriber::set_global_default(tracing_subscriber::registry().with(ours).with(JsonLines));

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use model::catalog::{Catalog, parse_accelerators};
+use model::text::printable;
+use plugin::schema::{map, number};
+use plugin::{Function, Outcome, Value, ValueExt};
 use tf_provider::Diagnostic;
 use tf_provider::schema::{AttributeType, Description, FunctionSchema, Parameter, Type};
 
 use super::hardware::hardware_type;
-use crate::catalog::{Catalog, parse_accelerators};
-use crate::plugin::schema::{map, number};
-use crate::plugin::{Function, Outcome, Value, ValueExt};
-use crate::text::printable;
 
 /// Longer than any type's name, and short enough to compare with all of them.
 const LONGEST_COMPARED: usize = 64;

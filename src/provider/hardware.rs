@@ -1,8 +1,7 @@
 //! The type of the hardware object.
 
+use plugin::schema::{boolean, map, number, object, string};
 use tf_provider::schema::AttributeType;
-
-use crate::plugin::schema::{boolean, map, number, object, string};
 
 pub fn hardware_type() -> AttributeType {
     object([

@@ -3,21 +3,20 @@
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use arguments::connect::{CloudSettings, connect};
+use arguments::reader::{Reader, choose, read};
+use arguments::selection::region;
+use aws::{AssumeRole, AwsSettings};
+use engine::fleet::Checks;
+use engine::survey::Clouds;
+use model::catalog::Catalog;
+use model::cloud::{Tags, tag};
+use model::text::printable;
+use oci::OciSettings;
+use plugin::schema::{BlockBuilder, block, list, map, string};
+use plugin::{Call, Outcome, Value, ValueExt};
 use tf_provider::schema::Schema;
 use tf_provider::{AttributePath, Diagnostic};
-
-use super::reader::{Reader, choose, read};
-use super::selection::region;
-use crate::catalog::Catalog;
-use crate::cloud::aws::{AssumeRole, AwsSettings};
-use crate::cloud::oci::OciSettings;
-use crate::cloud::{Tags, tag};
-use crate::connect::{CloudSettings, connect};
-use crate::fleet::Checks;
-use crate::plugin::schema::{BlockBuilder, block, list, map, string};
-use crate::plugin::{Call, Outcome, Value, ValueExt};
-use crate::survey::Scout;
-use crate::text::printable;
 
 const CHECKS_VARIABLE: &str = "GPUFLEET_PLAN_CHECKS";
 const CHECKS: [(&str, Checks); 3] =
@@ -76,19 +75,19 @@ fn oci_block() -> BlockBuilder {
 
 /// The provider's configuration. A part that is not known yet, as may happen while planning, is None.
 pub struct Settings {
-    scout: Option<Scout>,
+    clouds: Option<Clouds>,
     pub catalog: Option<Arc<Catalog>>,
     pub default_tags: Option<Tags>,
     pub checks: Checks,
 }
 
 impl Settings {
-    pub fn scout_if_known(&self) -> Option<&Scout> {
-        self.scout.as_ref()
+    pub fn scout_if_known(&self) -> Option<&Clouds> {
+        self.clouds.as_ref()
     }
 
-    pub fn scout(&self) -> Outcome<&Scout> {
-        self.scout.as_ref().ok_or_else(|| {
+    pub fn clouds(&self) -> Outcome<&Clouds> {
+        self.clouds.as_ref().ok_or_else(|| {
             let remedy =
                 "It depends on values that an apply has yet to produce. Apply those first, with -target.";
             Diagnostic::root("The provider's configuration is not known yet", remedy)
@@ -126,7 +125,7 @@ impl Shared {
             .transpose()
             .map_err(|detail| Diagnostic::root(format!("Invalid {CHECKS_VARIABLE}"), detail))?;
         let settings = Settings {
-            scout: catalog
+            clouds: catalog
                 .clone()
                 .filter(|_| is_known("aws") && is_known("oci"))
                 .map(|catalog| connect(clouds, catalog)),

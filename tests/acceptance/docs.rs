@@ -6,10 +6,10 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gpufleet::plugin::Provider;
-use gpufleet::provider::GpuProvider;
-use gpufleet::sandbox::Scenario;
 use itertools::Itertools;
+use plugin::Provider;
+use provider::GpuProvider;
+use sandbox::Scenario;
 use tf_provider::schema::{AttributeConstraint, AttributeType, Block, FunctionSchema, NestedBlock};
 
 use crate::harness::*;

@@ -1,6 +1,6 @@
 //! The examples of whole clusters, applied to the built-in scenario.
 
-use gpufleet::sandbox::Scenario;
+use sandbox::Scenario;
 use serde_json::json;
 
 use crate::harness::*;

@@ -1,6 +1,6 @@
 //! `scripts/live-check`, with the sandbox in the account's place.
 
-use gpufleet::sandbox::Scenario;
+use sandbox::Scenario;
 
 use crate::harness::oci::{COMPARTMENT, SUBNET};
 use crate::harness::*;

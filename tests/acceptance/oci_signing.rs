@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::mpsc;
 
 use axum::http::{HeaderMap, Method, Uri};
-use gpufleet::catalog::Catalog;
-use gpufleet::cloud::oci::{Oci, OciSettings};
-use gpufleet::cloud::{Cloud, InstanceQuery};
 use itertools::Itertools;
+use model::catalog::Catalog;
+use model::cloud::{Cloud, InstanceQuery};
+use oci::{Oci, OciSettings};
 use serde_json::{Value, json};
 
 use crate::harness::{have_python, isolated};

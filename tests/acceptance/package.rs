@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use gpufleet::sandbox::Scenario;
 use itertools::Itertools;
+use sandbox::Scenario;
 
 use crate::harness::*;
 

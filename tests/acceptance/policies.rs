@@ -4,9 +4,9 @@ mod iam;
 
 use std::collections::BTreeSet;
 
-use gpufleet::plugin::Provider;
-use gpufleet::provider::GpuProvider;
 use itertools::{Itertools, iproduct};
+use plugin::Provider;
+use provider::GpuProvider;
 use serde_json::{Value, json};
 
 use self::iam::{Demand, TagsByResource, demands, requested_tags, strings};

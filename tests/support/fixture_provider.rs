@@ -7,16 +7,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use gpufleet::plugin::schema::{block, boolean, list, map, number, object, set, string};
-use gpufleet::plugin::{
-    Call, DataSource, Function, Outcome, Plan, Provider, Resource, State, Value, ValueExt,
-};
+use plugin::schema::{block, boolean, list, map, number, object, set, string};
+use plugin::{Call, DataSource, Function, Outcome, Plan, Provider, Resource, State, Value, ValueExt};
 use serde_json::json;
 use tf_provider::schema::{Attribute, AttributeType, FunctionSchema, Parameter, Schema, Type};
 use tf_provider::{AttributePath, Diagnostic};
 
 fn main() -> ExitCode {
-    gpufleet::plugin::serve(Fixture)
+    plugin::serve(Fixture)
 }
 
 fn text(value: &Value, name: &str) -> String {
@@ -209,7 +207,7 @@ impl Function for Echo {
     fn call(&self, arguments: Vec<Value>) -> Outcome<Value> {
         match (0..).zip(&arguments).find(|(_, argument)| argument.to_json() == 13) {
             Some((index, _)) => Err(Diagnostic::function(index, "unlucky")),
-            None => Ok(Value::Value(gpufleet::plugin::Data::List(arguments))),
+            None => Ok(Value::Value(plugin::Data::List(arguments))),
         }
     }
 }

@@ -1,15 +1,14 @@
 //! A fleet's arguments as a [`Spec`].
 
+use arguments::reader::{Reader, Reading, read};
+use arguments::selection::{check_models, fleet_name, read_request, require_hardware};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use engine::fleet::{MOST_NODES, OnChange, Spec, Timeouts};
+use model::text::printable;
+use plugin::Value;
 
-use crate::fleet::{MOST_NODES, OnChange, Spec, Timeouts};
-use crate::plugin::Value;
-use crate::provider::reader::{Reader, Reading, read};
-use crate::provider::selection::{check_models, read_request, require_hardware};
-use crate::provider::settings::user_tags;
-use crate::text::printable;
+use crate::settings::user_tags;
 
-const LONGEST_NAME: usize = 48;
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// The arguments outside `location` that set a node up.
@@ -30,17 +29,6 @@ pub fn configured(config: &Value) -> Reading<Spec> {
 /// The arguments in state. They passed the checks of the release that stored them, and are never refused.
 pub fn stored(state: &Value) -> Spec {
     read(state, spec).value
-}
-
-pub fn fleet_name(name: String) -> Result<String, String> {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    if (1..=LONGEST_NAME).contains(&name.len()) && name.bytes().all(is_allowed) {
-        return Ok(name);
-    }
-    Err(format!(
-        "\"{}\" is not a name of 1 to {LONGEST_NAME} letters, digits, `-`, `_` and `.`.",
-        printable(&name)
-    ))
 }
 
 fn spec(reader: &Reader<'_>) -> Spec {

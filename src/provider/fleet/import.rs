@@ -2,22 +2,22 @@
 
 use std::collections::HashSet;
 
+use arguments::diagnostics::diagnostic;
+use arguments::selection::{fleet_name, region};
+use engine::fleet::{self, DiscoveredFleet, Fleet, FleetError, Node, Notice, is_outdated};
+use engine::offers::{Location, Placement, Request};
 use itertools::Itertools;
+use model::catalog::CloudName;
+use model::cloud::{Instance, Market, Site, Tags, tag};
+use model::text::printable;
+use plugin::{Call, Outcome, State, Value, ValueExt};
 use serde_json::json;
 use tf_provider::Diagnostic;
 
-use super::config::{fleet_name, stored};
+use super::config::stored;
 use super::search::Finder;
 use super::state::write_fleet;
-use crate::catalog::CloudName;
-use crate::cloud::{Instance, Market, Site, Tags, tag};
-use crate::fleet::{self, Fleet, FleetError, Found, Node, Notice, is_outdated};
-use crate::offers::{Location, Placement, Request};
-use crate::plugin::{Call, Outcome, State, Value, ValueExt};
-use crate::provider::diagnostics::diagnostic;
-use crate::provider::selection::region;
-use crate::provider::settings::Settings;
-use crate::text::printable;
+use crate::settings::Settings;
 
 /// The name, and the site if the ID has one.
 fn parse_id(id: &str) -> Result<(String, Option<Site>), String> {
@@ -50,9 +50,9 @@ pub async fn import(call: &Call, settings: &Settings, id: &str) -> Outcome<State
             format!("{cause} Write NAME, aws/REGION/NAME or oci/REGION/COMPARTMENT/NAME."),
         )
     })?;
-    let scout = settings.scout()?;
+    let clouds = settings.clouds()?;
     let locations = Vec::from_iter(site.as_ref().map(Location::of));
-    let finder = Finder { call, scout, wanted: &name };
+    let finder = Finder { call, clouds, wanted: &name };
     let mut found = match finder.by_id(&locations).await? {
         Some(found) => found,
         None => finder.by_name(&locations).await?,
@@ -76,7 +76,7 @@ pub async fn import(call: &Call, settings: &Settings, id: &str) -> Outcome<State
         finder.widen(&mut found).await?;
     }
     let failed = |error: FleetError| diagnostic(error.notice(&name));
-    let mut fleet = fleet::assemble(scout, &mut found).await.map_err(failed)?;
+    let mut fleet = fleet::assemble(clouds, &mut found).await.map_err(failed)?;
     fleet::leave_out_copies(&mut fleet).into_iter().for_each(|warning| call.warn(diagnostic(warning)));
     let held: HashSet<&String> = fleet.held().map(|(_, node)| &node.id).collect();
     found.instances.retain(|instance| held.contains(&instance.id));
@@ -88,7 +88,7 @@ pub async fn import(call: &Call, settings: &Settings, id: &str) -> Outcome<State
 }
 
 /// Arguments that every node fits, from which the client can generate a configuration.
-fn arguments(fleet: &Fleet, found: &Found, default_tags: &Tags) -> serde_json::Value {
+fn arguments(fleet: &Fleet, found: &DiscoveredFleet, default_tags: &Tags) -> serde_json::Value {
     let nodes = || fleet.held().map(|(_, node)| node);
     let shares = |placement: Placement| {
         nodes().map(|node| placement.group(&node.site, &node.zone.name, &node.instance_type)).all_equal()

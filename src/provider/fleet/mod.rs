@@ -10,22 +10,21 @@ mod state;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use arguments::diagnostics::{diagnostic, fail_with};
 use async_trait::async_trait;
+use engine::fleet::{self, Applied, Checks, Context, Fleet, FleetError, Notice, Spec};
 use futures::TryFutureExt;
+use model::text::{counted, hourly, some_of};
+use plugin::{Call, Outcome, Plan, Resource, State, Value, ValueExt};
 use tf_provider::Diagnostic;
 use tf_provider::schema::Schema;
 
-pub use self::config::fleet_name;
 use self::config::{configured, stored};
 pub use self::schema::with_attributes;
 pub use self::search::Finder;
 pub use self::state::set_attributes;
 use self::state::{honour_plan, read_fleet, write_fleet};
-use super::diagnostics::{diagnostic, fail_with};
 use super::settings::Shared;
-use crate::fleet::{self, Applied, Checks, Context, Fleet, FleetError, Notice, Spec};
-use crate::plugin::{Call, Outcome, Plan, Resource, State, Value, ValueExt};
-use crate::text::{counted, hourly, some_of};
 
 pub struct FleetResource {
     shared: Arc<Shared>,
@@ -54,7 +53,7 @@ impl FleetResource {
         let _turn = self.turn_of(&spec.name).await;
         let checkpoint = |fleet: &Fleet| call.checkpoint(write_fleet(&planned, fleet, &spec.request));
         let context = Context {
-            scout: settings.scout()?,
+            clouds: settings.clouds()?,
             cancel: &call.cancel,
             nonce: hex::encode(rand::random::<[u8; 16]>()),
             reads_quotas: settings.checks == Checks::Enforce,
@@ -98,14 +97,14 @@ impl Resource for FleetResource {
 
     async fn read(&self, call: &Call, state: State) -> Outcome<State> {
         let (settings, spec, fleet) = (self.shared.settings()?, stored(&state.value), read_fleet(&state)?);
-        let Some(scout) = settings.scout_if_known() else {
+        let Some(clouds) = settings.scout_if_known() else {
             let detail =
                 "The provider's configuration is not known yet, so this plan goes by what state holds.";
             call.warn(diagnostic(Notice::about(&spec.name, "was not refreshed", detail)));
             return Ok(state);
         };
         let refresh =
-            fleet::refresh(scout, &spec, fleet).map_err(|error| diagnostic(error.notice(&spec.name)));
+            fleet::refresh(clouds, &spec, fleet).map_err(|error| diagnostic(error.notice(&spec.name)));
         let (fleet, warnings) = unless_interrupted(call, refresh).await?;
         warnings.into_iter().for_each(|warning| call.warn(diagnostic(warning)));
         Ok(write_fleet(&state.value, &fleet, &spec.request))
@@ -142,7 +141,7 @@ impl Resource for FleetResource {
 
     async fn destroy(&self, call: &Call, prior: State) -> Outcome<()> {
         let (settings, spec, fleet) = (self.shared.settings()?, stored(&prior.value), read_fleet(&prior)?);
-        let applied = fleet::destroy(settings.scout()?, &spec, fleet, &call.cancel).await;
+        let applied = fleet::destroy(settings.clouds()?, &spec, fleet, &call.cancel).await;
         conclude(call, applied, &prior.value, &spec).map(drop)
     }
 

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use arguments::diagnostics::{diagnostic, fail_with};
+use arguments::reader::Reading;
+use arguments::selection::{HARDWARE_ARGUMENTS, assumptions};
+use engine::fleet::{self, Cause, Change, Checks, Fleet, FleetError, Node, Notice, Preview, Spec, Steps};
+use engine::offers::Argument;
+use model::catalog::Catalog;
+use model::cloud::{Fault, LaunchRequirements};
+use model::text::some_of;
+use plugin::{Call, Data, Outcome, Plan, State, Value, ValueExt};
 use tf_provider::{AttributePath, Diagnostic};
 
 use super::config::{LAUNCH_ARGUMENTS, configured, stored};
 use super::state::{is_protected, node_ids, read_fleet, set_attributes};
-use crate::catalog::Catalog;
-use crate::cloud::{Fault, Wish};
-use crate::fleet::{self, Cause, Change, Checks, Fleet, FleetError, Node, Notice, Preview, Spec, Steps};
-use crate::offers::Argument;
-use crate::plugin::{Call, Data, Outcome, Plan, State, Value, ValueExt};
-use crate::provider::diagnostics::{diagnostic, fail_with};
-use crate::provider::reader::Reading;
-use crate::provider::selection::{HARDWARE_ARGUMENTS, assumptions};
-use crate::provider::settings::Settings;
-use crate::text::some_of;
+use crate::settings::Settings;
 
 /// The attributes that depend on which nodes a launch gets.
 const OUTCOME: [&str; 5] = ["status", "private_ips", "hardware", "reservations", "hourly_cost"];
@@ -106,13 +106,13 @@ impl Planner<'_> {
             Change::InPlace { steps, fleet: survivors } => {
                 self.check_tags(&fleet)?;
                 self.warn_of_pending(&pending, &fleet);
-                if let Some(scout) =
+                if let Some(clouds) =
                     self.settings.scout_if_known().filter(|_| self.settings.checks != Checks::Off)
                 {
                     let mut notices = Vec::from_iter(fleet::over_cap(&after, &survivors));
                     notices.extend(fleet::idle_evictions(&before, &after, &fleet));
                     if !steps.launches && self.is_known("location") {
-                        notices.extend(fleet::unusable_reservations(scout, &after, &fleet).await);
+                        notices.extend(fleet::unusable_reservations(clouds, &after, &fleet).await);
                     }
                     notices.into_iter().for_each(|notice| self.call.warn(diagnostic(notice)));
                 }
@@ -120,8 +120,8 @@ impl Planner<'_> {
                 (self.updated_fleet(&before, &after, &steps, &survivors), Vec::new())
             }
         };
-        if let Some(scout) = self.settings.scout_if_known().filter(|_| self.settings.checks != Checks::Off) {
-            fleet::ending_blocks(&fleet, scout.clock.now())
+        if let Some(clouds) = self.settings.scout_if_known().filter(|_| self.settings.checks != Checks::Off) {
+            fleet::ending_blocks(&fleet, clouds.clock.now())
                 .into_iter()
                 .for_each(|notice| self.call.warn(diagnostic(notice)));
         }
@@ -134,7 +134,7 @@ impl Planner<'_> {
         for (block, location) in spec.request.locations.iter_mut().enumerate() {
             let (fault, cause) = match self.settings.scout_if_known() {
                 None => (Fault::Unanswered, "The provider's configuration is not known yet. Apply what it depends on first, with -target.".to_owned()),
-                Some(scout) => match scout.places(std::slice::from_ref(location)).await {
+                Some(clouds) => match clouds.places(std::slice::from_ref(location)).await {
                     Ok(places) => {
                         places.into_iter().for_each(|place| location.region = place.site.region);
                         continue;
@@ -175,26 +175,26 @@ impl Planner<'_> {
     /// New tags go onto running nodes, so their clouds' rules apply although nothing is launched.
     fn check_tags(&self, fleet: &Fleet) -> Outcome<()> {
         let request = &self.reading.value.request;
-        let Some(scout) = self.settings.scout_if_known().filter(|_| request.tags != fleet.tags) else {
+        let Some(clouds) = self.settings.scout_if_known().filter(|_| request.tags != fleet.tags) else {
             return Ok(());
         };
-        let settings = crate::cloud::LaunchSettings::default();
-        let objection = fleet.hardware.values().find_map(|hardware| {
-            let wish = Wish {
+        let settings = model::cloud::LaunchSettings::default();
+        let unsupported = fleet.hardware.values().find_map(|hardware| {
+            let wanted = LaunchRequirements {
                 hardware,
-                market: crate::cloud::Market::OnDemand,
+                market: model::cloud::Market::OnDemand,
                 settings: &settings,
                 tags: &request.tags,
                 has_subnets: true,
             };
-            scout
+            clouds
                 .cloud(hardware.cloud)
                 .ok()?
-                .objection(&wish)
-                .filter(|objection| objection.argument == "tags")
+                .why_unsupported(&wanted)
+                .filter(|unsupported| unsupported.argument == "tags")
         });
-        objection.map_or(Ok(()), |objection| {
-            Err(Diagnostic::new("Invalid `tags`", objection.text, AttributePath::new("tags")))
+        unsupported.map_or(Ok(()), |unsupported| {
+            Err(Diagnostic::new("Invalid `tags`", unsupported.text, AttributePath::new("tags")))
         })
     }
 

@@ -1,10 +1,10 @@
 //! The schema of `gpu_fleet`.
 
+use arguments::selection::{location_block, with_selection, with_terms};
+use plugin::schema::{BlockBuilder, block, boolean, list, map, number, object, set, string};
 use tf_provider::schema::Schema;
 
-use crate::plugin::schema::{BlockBuilder, block, boolean, list, map, number, object, set, string};
-use crate::provider::hardware::hardware_type;
-use crate::provider::selection::{location_block, with_selection, with_terms};
+use crate::hardware::hardware_type;
 
 /// Raise it with every attribute that a release adds, and give `upgrade` the step.
 const VERSION: i64 = 1;

@@ -1,19 +1,18 @@
 //! Finding one running fleet with no state, for import and for the data source.
 
+use arguments::diagnostics::diagnostic;
+use engine::fleet::{self, DiscoveredFleet, FleetError, Notice, Search};
+use engine::offers::Location;
+use engine::survey::{Clouds, sites_of};
 use itertools::Itertools;
+use model::cloud::{InstanceQuery, Site};
+use model::text::{bullets, printable, some_of};
+use plugin::{Call, Outcome};
 use tf_provider::Diagnostic;
-
-use crate::cloud::{InstanceQuery, Site};
-use crate::fleet::{self, FleetError, Found, Notice, Search};
-use crate::offers::Location;
-use crate::plugin::{Call, Outcome};
-use crate::provider::diagnostics::diagnostic;
-use crate::survey::{Scout, sites_of};
-use crate::text::{bullets, printable, some_of};
 
 pub struct Finder<'a> {
     pub call: &'a Call,
-    pub scout: &'a Scout,
+    pub clouds: &'a Clouds,
     /// The fleet's name or `id`.
     pub wanted: &'a str,
 }
@@ -25,12 +24,12 @@ impl Finder<'_> {
 
     async fn sites(&self, locations: &[Location]) -> Outcome<Vec<Site>> {
         let doing = "work out where to look".to_owned();
-        let places = self.scout.places(locations).await;
+        let places = self.clouds.places(locations).await;
         Ok(sites_of(&places.map_err(|error| self.failed(FleetError::Cloud { doing, error }))?))
     }
 
     async fn search(&self, sites: &[Site], query: InstanceQuery<'_>) -> Outcome<Search> {
-        fleet::find(self.scout, sites, query).await.map_err(|error| self.failed(error))
+        fleet::find(self.clouds, sites, query).await.map_err(|error| self.failed(error))
     }
 
     /// Part of a fleet must not pass for all of it.
@@ -42,13 +41,13 @@ impl Finder<'_> {
     }
 
     /// An `id` may stand in the name's place, which tells apart two fleets of one name.
-    pub async fn by_id(&self, locations: &[Location]) -> Outcome<Option<Found>> {
+    pub async fn by_id(&self, locations: &[Location]) -> Outcome<Option<DiscoveredFleet>> {
         if !self.wanted.starts_with(fleet::ID_PREFIX) {
             return Ok(None);
         }
         let search = self.search(&self.sites(locations).await?, InstanceQuery::FleetId(self.wanted)).await?;
         let causes = denials(&search);
-        match Found::group(search.instances).into_iter().at_most_one() {
+        match DiscoveredFleet::group(search.instances).into_iter().at_most_one() {
             Ok(found) => Ok(found.inspect(|_| self.warn_of_unlisted(causes))),
             Err(several) => {
                 let each = several.map(|found| format!("{found} is named \"{}\"", printable(&found.name)));
@@ -59,11 +58,11 @@ impl Finder<'_> {
     }
 
     /// The one running fleet of this name in `locations`, or with none, in the provider's regions.
-    pub async fn by_name(&self, locations: &[Location]) -> Outcome<Found> {
+    pub async fn by_name(&self, locations: &[Location]) -> Outcome<DiscoveredFleet> {
         let (name, sites) = (self.wanted, self.sites(locations).await?);
         let search = self.search(&sites, InstanceQuery::FleetName(name)).await?;
         let causes = denials(&search);
-        match <[Found; 1]>::try_from(Found::group(search.instances)) {
+        match <[DiscoveredFleet; 1]>::try_from(DiscoveredFleet::group(search.instances)) {
             Ok([found]) => {
                 self.warn_of_unlisted(causes);
                 Ok(found)
@@ -97,10 +96,10 @@ impl Finder<'_> {
     }
 
     /// Adds the fleet's nodes in the provider's other regions, if the provider has any.
-    pub async fn widen(&self, found: &mut Found) -> Outcome<()> {
+    pub async fn widen(&self, found: &mut DiscoveredFleet) -> Outcome<()> {
         let others = self.sites(&[]).await.unwrap_or_default();
         let others = others.into_iter().filter(|site| !found.sites().contains(&site)).collect_vec();
-        match fleet::find(self.scout, &others, InstanceQuery::FleetId(&found.id)).await {
+        match fleet::find(self.clouds, &others, InstanceQuery::FleetId(&found.id)).await {
             Ok(search) => {
                 self.warn_of_unlisted(denials(&search));
                 let more =
@@ -109,7 +108,7 @@ impl Finder<'_> {
                 found.instances.extend(more);
             }
             // The provider's default cloud may be one that this user has no part in.
-            Err(FleetError::Cloud { error, .. }) if !error.fault.is_passing() => {
+            Err(FleetError::Cloud { error, .. }) if !error.fault.is_transient() => {
                 self.warn_of_unlisted(vec![format!("{}: {}", some_of(&others), error.with_remedy())]);
             }
             Err(error) => return Err(self.failed(error)),

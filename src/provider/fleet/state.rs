@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use engine::fleet::{Fleet, Node, NodeState, ReservationNote, node_name};
+use engine::offers::Request;
 use jiff::Timestamp;
+use model::catalog::{CloudName, Hardware};
+use model::cloud::{Market, ReservationKind, ReservationState, Site, Tags, Zone};
+use plugin::{Data, Outcome, State, Value, ValueExt};
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostic;
-
-use crate::catalog::{CloudName, Hardware};
-use crate::cloud::{Market, ReservationKind, ReservationState, Site, Tags, Zone};
-use crate::fleet::{Fleet, Node, NodeState, ReservationNote, node_name};
-use crate::offers::Request;
-use crate::plugin::{Data, Outcome, State, Value, ValueExt};
 
 const RECORD_FORMAT: u32 = 1;
 
@@ -177,7 +176,7 @@ fn node(shown: NodeAttributes, state: NodeState, kept: NodeRecord) -> Option<Nod
         subnet_id: kept.subnet_id,
         hourly_cost: shown.hourly_cost,
         outdated: shown.outdated.unwrap_or(false),
-        spec: kept.spec,
+        settings_hash: kept.spec,
         launched_at: kept.launched_at,
         picked_by_reservation: kept.picked_by_reservation,
         is_newcomer: kept.is_newcomer,
@@ -234,7 +233,7 @@ pub fn write_fleet(arguments: &Value, fleet: &Fleet, request: &Request) -> State
         compartment: node.site.compartment.clone(),
         zone_alias: node.zone.alias.clone(),
         subnet_id: node.subnet_id.clone(),
-        spec: node.spec.clone(),
+        spec: node.settings_hash.clone(),
         launched_at: node.launched_at,
         picked_by_reservation: node.picked_by_reservation,
         is_newcomer: node.is_newcomer,

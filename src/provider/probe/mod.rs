@@ -5,19 +5,19 @@ mod schema;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arguments::diagnostics::{fail_with, path_of};
+use arguments::reader::{Reader, read};
+use arguments::selection::{check_models, read_locations, read_selection};
 use async_trait::async_trait;
+use engine::probe::{
+    Controls, DEFAULT_MAX_AGE, DEFAULT_MAX_COST, Finding, MOST_NODES, Method, ProbeError, Question, probe,
+};
+use plugin::{Call, DataSource, Outcome, Plan, Resource, State, Value, ValueExt};
 use tf_provider::Diagnostic;
 use tf_provider::schema::Schema;
 
 use self::schema::ANSWERS;
-use super::diagnostics::{fail_with, path_of};
-use super::reader::{Reader, read};
-use super::selection::{check_models, read_locations, read_selection};
 use super::settings::Shared;
-use crate::plugin::{Call, DataSource, Outcome, Plan, Resource, State, Value, ValueExt};
-use crate::probe::{
-    Controls, DEFAULT_MAX_AGE, DEFAULT_MAX_COST, Finding, MOST_NODES, Method, ProbeError, Question, probe,
-};
 
 pub struct ProbeSource(pub Arc<Shared>);
 pub struct ProbeResource(pub Arc<Shared>);
@@ -45,7 +45,7 @@ fn question(call: &Call, config: &Value, default_method: Method) -> Outcome<Ques
 /// `value` with the answer filled in.
 async fn answered(shared: &Shared, call: &Call, question: &Question, mut value: Value) -> Outcome<Value> {
     let settings = shared.settings()?;
-    let answer = match probe(settings.scout()?, question, Controls::new(&call.cancel)).await {
+    let answer = match probe(settings.clouds()?, question, Controls::new(&call.cancel)).await {
         Ok(answer) => answer,
         Err(error) => {
             if let ProbeError::Mistakes(problems) = &error {

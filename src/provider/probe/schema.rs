@@ -1,9 +1,8 @@
 //! The arguments and attributes of `gpu_capacity_probe`.
 
+use arguments::selection::{location_block, with_selection};
+use plugin::schema::{BlockBuilder, block, boolean, list, map, number, object, string};
 use tf_provider::schema::{AttributeType, Schema};
-
-use crate::plugin::schema::{BlockBuilder, block, boolean, list, map, number, object, string};
-use crate::provider::selection::{location_block, with_selection};
 
 /// What asking fills in.
 pub const ANSWERS: [&str; 6] = ["available", "status", "results", "best", "summary", "cost"];

@@ -1,27 +1,25 @@
 //! `gpu_capacity_block_offerings`: Capacity Blocks on sale.
 
+use arguments::reader::Reader;
+use arguments::selection::{check_models, location_block, read_locations, read_selection, with_selection};
 use async_trait::async_trait;
+use engine::offers::{Facts, LocationFacts, Request, mistakes, unknown_hardware};
+use engine::survey::Clouds;
 use futures::future::join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
+use model::catalog::CloudName;
+use model::cloud::{BlockOffering, BlockSearch, CloudError, Fault, MOST_BLOCK_NODES, block_days};
+use model::duration::parse_duration;
+use model::text::{bullets, counted, dollars, printable, some_of};
+use plugin::schema::{BlockBuilder, block, boolean, list, number, object, string};
+use plugin::{Call, Outcome, Value, ValueExt};
 use serde_json::json;
 use tf_provider::{AttributePath, Diagnostic};
 
 use super::places::{allows_zone, hardware_in, matching, places};
 use super::{Source, refuse};
-use crate::catalog::CloudName;
-use crate::cloud::{BlockOffering, BlockSearch, CloudError, Fault, MOST_BLOCK_NODES, block_days};
-use crate::duration::parse_duration;
-use crate::offers::{Facts, LocationFacts, Request, mistakes, unknown_hardware};
-use crate::plugin::schema::{BlockBuilder, block, boolean, list, number, object, string};
-use crate::plugin::{Call, Outcome, Value, ValueExt};
-use crate::provider::reader::Reader;
-use crate::provider::selection::{
-    check_models, location_block, read_locations, read_selection, with_selection,
-};
-use crate::provider::settings::Settings;
-use crate::survey::Scout;
-use crate::text::{bullets, counted, dollars, printable, some_of};
+use crate::settings::Settings;
 
 pub struct BlockOfferings;
 
@@ -81,28 +79,28 @@ impl Source for BlockOfferings {
     }
 
     async fn answer(&self, call: &Call, settings: &Settings, arguments: Self::Arguments) -> Outcome<Value> {
-        let ((request, search), scout) = (arguments, settings.scout()?);
-        let mut places = places(scout, &request.locations).await?;
+        let ((request, search), clouds) = (arguments, settings.clouds()?);
+        let mut places = places(clouds, &request.locations).await?;
         places.retain(|place| place.site.cloud == CloudName::Aws);
         if places.is_empty() {
             let detail = "Only AWS sells Capacity Blocks. Add a `location` block with `cloud = \"aws\"`.";
             return Err(Diagnostic::new("No AWS region to search", detail, AttributePath::new("location")));
         }
         let locations =
-            join_all(places.iter().map(|place| hardware_in(scout, place, &request.selection))).await;
+            join_all(places.iter().map(|place| hardware_in(clouds, place, &request.selection))).await;
         let facts = Facts { locations, ..Facts::default() };
-        refuse(call, mistakes(&scout.catalog, &request, &facts))?;
+        refuse(call, mistakes(&clouds.catalog, &request, &facts))?;
         let may_match = |it: &LocationFacts| {
-            it.out_of_reach.is_some() || !matching(scout, it, &request.selection).is_empty()
+            it.out_of_reach.is_some() || !matching(clouds, it, &request.selection).is_empty()
         };
         let has_match = facts.locations.iter().any(may_match);
         refuse(
             call,
-            Vec::from_iter(unknown_hardware(&scout.catalog, &request.selection, &facts, has_match)),
+            Vec::from_iter(unknown_hardware(&clouds.catalog, &request.selection, &facts, has_match)),
         )?;
 
         let mut all = Findings::default();
-        let searches = facts.locations.iter().map(|facts| search_in(scout, facts, &request, &search));
+        let searches = facts.locations.iter().map(|facts| search_in(clouds, facts, &request, &search));
         for found in join_all(searches.collect_vec()).await {
             all.offerings.extend(found.offerings);
             all.unchecked.extend(found.unchecked);
@@ -131,7 +129,7 @@ fn time(text: String) -> Result<Timestamp, String> {
 }
 
 async fn search_in(
-    scout: &Scout,
+    clouds: &Clouds,
     facts: &LocationFacts,
     request: &Request,
     search: &BlockSearch,
@@ -140,9 +138,9 @@ async fn search_in(
     findings
         .unchecked
         .extend(facts.out_of_reach.iter().map(|error| format!("{site}: {}", error.with_remedy())));
-    let names = matching(scout, facts, &request.selection).into_iter().map(|hardware| hardware.name.clone());
+    let names = matching(clouds, facts, &request.selection).into_iter().map(|hardware| hardware.name.clone());
     for name in names.sorted().collect_vec() {
-        match async { scout.cloud(site.cloud)?.block_offerings(site, &name, search).await }.await {
+        match async { clouds.cloud(site.cloud)?.block_offerings(site, &name, search).await }.await {
             Ok(found) => {
                 findings
                     .offerings

@@ -1,18 +1,19 @@
 //! The data source `gpu_fleet`: a running fleet, from its instances' tags.
 
+use arguments::diagnostics::diagnostic;
+use arguments::reader::Reader;
+use arguments::selection::fleet_name;
+use arguments::selection::read_locations;
 use async_trait::async_trait;
+use engine::fleet::{Notice, assemble};
+use engine::offers::{Location, Request};
+use plugin::schema::{BlockBuilder, block, string};
+use plugin::{Call, Data, Outcome, Value, ValueExt};
 
 use super::Source;
 use super::places::search_block;
-use crate::fleet::{Notice, assemble};
-use crate::offers::{Location, Request};
-use crate::plugin::schema::{BlockBuilder, block, string};
-use crate::plugin::{Call, Data, Outcome, Value, ValueExt};
-use crate::provider::diagnostics::diagnostic;
-use crate::provider::fleet::{Finder, fleet_name, set_attributes, with_attributes};
-use crate::provider::reader::Reader;
-use crate::provider::selection::read_locations;
-use crate::provider::settings::Settings;
+use crate::fleet::{Finder, set_attributes, with_attributes};
+use crate::settings::Settings;
 
 pub struct RunningFleet;
 
@@ -35,13 +36,13 @@ impl Source for RunningFleet {
     }
 
     async fn answer(&self, call: &Call, settings: &Settings, arguments: Self::Arguments) -> Outcome<Value> {
-        let ((name, locations), scout) = (arguments, settings.scout()?);
-        let mut found = Finder { call, scout, wanted: &name }.by_name(&locations).await?;
+        let ((name, locations), clouds) = (arguments, settings.clouds()?);
+        let mut found = Finder { call, clouds, wanted: &name }.by_name(&locations).await?;
         if !found.is_finished() {
             let detail = format!("{found} is from an apply that was interrupted or is still running.");
             call.warn(diagnostic(Notice::about(&name, "is unfinished", detail)));
         }
-        let fleet = assemble(scout, &mut found).await.map_err(|error| diagnostic(error.notice(&name)))?;
+        let fleet = assemble(clouds, &mut found).await.map_err(|error| diagnostic(error.notice(&name)))?;
         let request =
             Request { reservation_ids: fleet.reservations.keys().cloned().collect(), ..Request::default() };
         let mut attributes = Value::Null;

@@ -1,25 +1,23 @@
 //! `gpu_instance_types`: the hardware that matches a selection.
 
+use arguments::reader::Reader;
+use arguments::selection::{check_models, location_block, read_locations, read_selection, with_selection};
 use async_trait::async_trait;
+use engine::offers::{Facts, LocationFacts, Request, listed_types, mistakes};
+use engine::survey::Clouds;
 use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
+use model::catalog::Hardware;
+use model::cloud::{CloudError, Fault, Site};
+use plugin::schema::{BlockBuilder, block, boolean, list};
+use plugin::{Call, Outcome, Value, ValueExt};
 use serde_json::json;
 use tf_provider::Diagnostic;
 
 use super::places::{allows_zone, hardware_in, matching, places};
 use super::{Source, refuse};
-use crate::catalog::Hardware;
-use crate::cloud::{CloudError, Fault, Site};
-use crate::offers::{Facts, LocationFacts, Request, listed_types, mistakes};
-use crate::plugin::schema::{BlockBuilder, block, boolean, list};
-use crate::plugin::{Call, Outcome, Value, ValueExt};
-use crate::provider::hardware::hardware_type;
-use crate::provider::reader::Reader;
-use crate::provider::selection::{
-    check_models, location_block, read_locations, read_selection, with_selection,
-};
-use crate::provider::settings::Settings;
-use crate::survey::Scout;
+use crate::hardware::hardware_type;
+use crate::settings::Settings;
 
 pub struct InstanceTypes;
 
@@ -58,14 +56,14 @@ impl Source for InstanceTypes {
         let mut types = if offline {
             let catalog = match &settings.catalog {
                 Some(catalog) => catalog,
-                None => &settings.scout()?.catalog,
+                None => &settings.clouds()?.catalog,
             };
             match listed_types(catalog, &request) {
                 Ok(types) => types.into_iter().cloned().collect(),
                 Err(problems) => return refuse(call, problems).map(|()| Value::Null),
             }
         } else {
-            live(call, settings.scout()?, &request).await?
+            live(call, settings.clouds()?, &request).await?
         };
         types.sort_by(|a, b| (a.cloud, &a.name).cmp(&(b.cloud, &b.name)));
         types.dedup_by(|a, b| (a.cloud, &a.name) == (b.cloud, &b.name));
@@ -74,10 +72,10 @@ impl Source for InstanceTypes {
 }
 
 /// A list with a region left out would pass for the whole, so a failed look-up is an error.
-async fn live(call: &Call, scout: &Scout, request: &Request) -> Outcome<Vec<Hardware>> {
-    let places = places(scout, &request.locations).await?;
+async fn live(call: &Call, clouds: &Clouds, request: &Request) -> Outcome<Vec<Hardware>> {
+    let places = places(clouds, &request.locations).await?;
     let mut locations =
-        join_all(places.iter().map(|place| hardware_in(scout, place, &request.selection))).await;
+        join_all(places.iter().map(|place| hardware_in(clouds, place, &request.selection))).await;
     let has_open_region = locations.iter().any(|facts| facts.out_of_reach.is_none());
     for facts in &locations {
         match &facts.out_of_reach {
@@ -90,19 +88,19 @@ async fn live(call: &Call, scout: &Scout, request: &Request) -> Outcome<Vec<Hard
     }
     locations.retain(|facts| facts.out_of_reach.is_none());
     let facts = Facts { locations, ..Facts::default() };
-    refuse(call, mistakes(&scout.catalog, request, &facts))?;
-    let lists = facts.locations.iter().map(|facts| offered(scout, facts, request)).collect_vec();
+    refuse(call, mistakes(&clouds.catalog, request, &facts))?;
+    let lists = facts.locations.iter().map(|facts| offered(clouds, facts, request)).collect_vec();
     Ok(try_join_all(lists).await?.concat())
 }
 
-async fn offered(scout: &Scout, facts: &LocationFacts, request: &Request) -> Outcome<Vec<Hardware>> {
-    let mut types: Vec<Hardware> = matching(scout, facts, &request.selection)
+async fn offered(clouds: &Clouds, facts: &LocationFacts, request: &Request) -> Outcome<Vec<Hardware>> {
+    let mut types: Vec<Hardware> = matching(clouds, facts, &request.selection)
         .into_iter()
         .map(|hardware| Hardware::clone(hardware))
         .collect();
     if !facts.location.zones.is_empty() && !types.is_empty() {
         let names: Vec<String> = types.iter().map(|hardware| hardware.name.clone()).collect();
-        let offerings = async { scout.cloud(facts.site.cloud)?.offerings(&facts.site, &names).await };
+        let offerings = async { clouds.cloud(facts.site.cloud)?.offerings(&facts.site, &names).await };
         let offerings = offerings.await.map_err(|error| unlisted(&facts.site, &error))?;
         types.retain(|hardware| {
             offerings.get(&hardware.name).into_iter().flatten().any(|zone| allows_zone(facts, zone))

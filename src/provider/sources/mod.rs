@@ -10,16 +10,16 @@ mod reservation;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arguments::diagnostics::{fail_with, path_of};
+use arguments::reader::{Reader, read};
 use async_trait::async_trait;
+use engine::offers::Problem;
+use plugin::schema::BlockBuilder;
+use plugin::{Call, Data, DataSource, Outcome, Value};
 use tf_provider::Diagnostic;
 use tf_provider::schema::Schema;
 
-use super::diagnostics::{fail_with, path_of};
-use super::reader::{Reader, read};
 use super::settings::{Settings, Shared};
-use crate::offers::Problem;
-use crate::plugin::schema::BlockBuilder;
-use crate::plugin::{Call, Data, DataSource, Outcome, Value};
 
 pub fn all(shared: &Arc<Shared>) -> BTreeMap<&'static str, Arc<dyn DataSource>> {
     fn serve(source: impl Source + 'static, shared: &Arc<Shared>) -> Arc<dyn DataSource> {

@@ -1,18 +1,18 @@
 //! `gpu_offers`: what a fleet with these arguments would try, in order.
 
+use arguments::reader::Reader;
+use arguments::selection::fleet_name;
+use arguments::selection::{
+    check_models, location_block, read_request, require_hardware, with_selection, with_terms,
+};
 use async_trait::async_trait;
+use engine::fleet::{FeasibilityError, MOST_NODES, Spec, check_feasibility};
+use plugin::schema::{BlockBuilder, block, boolean, list, number, object, string};
+use plugin::{Call, Outcome, Value, ValueExt};
 use tf_provider::Diagnostic;
 
 use super::{Source, refuse};
-use crate::fleet::{MOST_NODES, ProspectError, Spec, prospect};
-use crate::plugin::schema::{BlockBuilder, block, boolean, list, number, object, string};
-use crate::plugin::{Call, Outcome, Value, ValueExt};
-use crate::provider::fleet::fleet_name;
-use crate::provider::reader::Reader;
-use crate::provider::selection::{
-    check_models, location_block, read_request, require_hardware, with_selection, with_terms,
-};
-use crate::provider::settings::Settings;
+use crate::settings::Settings;
 
 pub struct Offers;
 
@@ -83,10 +83,10 @@ impl Source for Offers {
 
     async fn answer(&self, call: &Call, settings: &Settings, mut spec: Spec) -> Outcome<Value> {
         spec.request.tags = settings.default_tags.clone().unwrap_or_default();
-        match prospect(settings.scout()?, &spec).await {
-            Ok(outlook) => Ok(Value::of(&outlook)),
-            Err(ProspectError::Mistakes(problems)) => refuse(call, problems).map(|()| Value::Null),
-            Err(ProspectError::Fleet(error)) => {
+        match check_feasibility(settings.clouds()?, &spec).await {
+            Ok(feasibility) => Ok(Value::of(&feasibility)),
+            Err(FeasibilityError::Mistakes(problems)) => refuse(call, problems).map(|()| Value::Null),
+            Err(FeasibilityError::Fleet(error)) => {
                 Err(Diagnostic::root("Could not look for offers", error.to_string()))
             }
         }

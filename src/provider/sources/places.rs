@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
+use engine::offers::{Location, LocationFacts, Selection};
+use engine::survey::{Clouds, Place};
+use model::catalog::Hardware;
+use model::cloud::{CloudResult, Zone};
+use plugin::Outcome;
+use plugin::schema::{BlockBuilder, block, string};
 use tf_provider::Diagnostic;
-
-use crate::catalog::Hardware;
-use crate::cloud::{CloudResult, Zone};
-use crate::offers::{Location, LocationFacts, Selection};
-use crate::plugin::Outcome;
-use crate::plugin::schema::{BlockBuilder, block, string};
-use crate::survey::{Place, Scout};
 
 /// The `location` block of a data source that looks for one thing.
 pub fn search_block() -> BlockBuilder {
@@ -19,19 +18,19 @@ pub fn search_block() -> BlockBuilder {
         .optional("compartment_id", string(), "On OCI, the compartment. By default, the provider's.")
 }
 
-pub async fn places(scout: &Scout, locations: &[Location]) -> Outcome<Vec<Place>> {
-    let places = scout.places(locations).await;
+pub async fn places(clouds: &Clouds, locations: &[Location]) -> Outcome<Vec<Place>> {
+    let places = clouds.places(locations).await;
     places.map_err(|error| Diagnostic::root("Could not work out where to look", error.with_remedy()))
 }
 
 /// The place's live types, and its zones if the location names any. A failure leaves it out of reach.
-pub async fn hardware_in(scout: &Scout, place: &Place, selection: &Selection) -> LocationFacts {
+pub async fn hardware_in(clouds: &Clouds, place: &Place, selection: &Selection) -> LocationFacts {
     let mut facts = LocationFacts::new(place.block, place.location.clone(), place.site.clone());
     let look_up = async {
         if !place.location.zones.is_empty() {
-            facts.zones = Some(scout.cloud(place.site.cloud)?.zones(&place.site).await?);
+            facts.zones = Some(clouds.cloud(place.site.cloud)?.zones(&place.site).await?);
         }
-        facts.types = scout.live_types(&place.site, selection, &[]).await?;
+        facts.types = clouds.live_types(&place.site, selection, &[]).await?;
         facts.types_are_live = true;
         CloudResult::Ok(())
     };
@@ -40,11 +39,11 @@ pub async fn hardware_in(scout: &Scout, place: &Place, selection: &Selection) ->
 }
 
 pub fn matching<'a>(
-    scout: &Scout,
+    clouds: &Clouds,
     facts: &'a LocationFacts,
     selection: &Selection,
 ) -> Vec<&'a Arc<Hardware>> {
-    facts.types.iter().filter(|hardware| selection.lists(&scout.catalog, hardware)).collect()
+    facts.types.iter().filter(|hardware| selection.lists(&clouds.catalog, hardware)).collect()
 }
 
 /// Whether the location's `zones` admit the zone of this name.

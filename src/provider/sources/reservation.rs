@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use arguments::reader::Reader;
+use arguments::selection::{read_locations, reservation_id};
 use async_trait::async_trait;
+use engine::offers::{Location, Reason, ReservationLookup};
+use engine::survey::sites_of;
 use itertools::Itertools;
+use model::cloud::{Reservation, Slots};
+use plugin::schema::{BlockBuilder, block, map, number, object, string};
+use plugin::{Call, Outcome, Value, ValueExt};
 use serde_json::json;
 use tf_provider::{AttributePath, Diagnostic};
 
 use super::Source;
 use super::places::{places, search_block};
-use crate::cloud::{Reservation, Slots};
-use crate::offers::{Location, Reason, ReservationLookup};
-use crate::plugin::schema::{BlockBuilder, block, map, number, object, string};
-use crate::plugin::{Call, Outcome, Value, ValueExt};
-use crate::provider::reader::Reader;
-use crate::provider::selection::{read_locations, reservation_id};
-use crate::provider::settings::Settings;
-use crate::survey::sites_of;
+use crate::settings::Settings;
 
 pub struct OneReservation;
 
@@ -55,9 +55,9 @@ impl Source for OneReservation {
     }
 
     async fn answer(&self, _call: &Call, settings: &Settings, arguments: Self::Arguments) -> Outcome<Value> {
-        let ((id, locations), scout) = (arguments, settings.scout()?);
+        let ((id, locations), clouds) = (arguments, settings.clouds()?);
         let (summary, detail) =
-            match scout.reservation(&id, &sites_of(&places(scout, &locations).await?)).await {
+            match clouds.reservation(&id, &sites_of(&places(clouds, &locations).await?)).await {
                 ReservationLookup::Found(found) => return Ok(attributes(&found)),
                 ReservationLookup::Absent(searched) if searched.is_empty() => (
                     "Reservation on another cloud",

@@ -8,7 +8,7 @@ use super::holdings::stable_id;
 use super::listing::Listing;
 use super::query::{Answer, Checked, Params, Refusal, require};
 use super::{Aws, Ec2};
-use crate::sandbox::clock;
+use crate::clock;
 
 /// Without a list in the scenario, every name exists.
 fn exists(name: &str, known: Option<&Vec<String>>) -> bool {

@@ -8,8 +8,8 @@ use super::layout::Layout;
 use super::query::is_id;
 use super::reservations::{Reservation, STATES};
 use super::{Aws, MAIN_ACCOUNT, Settings};
-use crate::sandbox::block::{Block, Parsed, set};
-use crate::sandbox::clock::{DAY, Millis};
+use crate::block::{Block, Parsed, set};
+use crate::clock::{DAY, Millis};
 
 impl Aws {
     pub fn amend(&mut self, block: &Block, now: Millis) -> Parsed<()> {

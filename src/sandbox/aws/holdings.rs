@@ -14,7 +14,7 @@ use super::query::Params;
 use super::reservations::Reservation;
 use super::tags::Tags;
 use super::throttle::Buckets;
-use crate::sandbox::clock::Millis;
+use crate::clock::Millis;
 
 /// An ID that is the same in every run.
 pub fn stable_id(prefix: &str, seed: impl Hash) -> String {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::sandbox::block::{Block, Parsed};
+use crate::block::{Block, Parsed};
 
 /// A quota family, with the codes of its on-demand and spot quotas.
 pub struct Family {

@@ -15,7 +15,7 @@ use super::listing::Listing;
 use super::query::{Answer, INVALID, Refusal, require, unknown_id};
 use super::tags::{Tags, tag_set};
 use super::{Ec2, Settings};
-use crate::sandbox::clock::{self, HOUR, Millis};
+use crate::clock::{self, HOUR, Millis};
 
 pub const USER_SHUTDOWN: &str = "Client.UserInitiatedShutdown";
 

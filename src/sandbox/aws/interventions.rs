@@ -6,8 +6,8 @@ use super::Aws;
 use super::holdings::Holdings;
 use super::instance_types::InstanceType;
 use super::instances::{Instance, Market, State, USER_SHUTDOWN};
-use crate::sandbox::clock::Millis;
-use crate::sandbox::world::{Intervened, Intervention};
+use crate::clock::Millis;
+use crate::world::{Intervened, Intervention};
 
 impl Aws {
     pub fn intervene(&mut self, id: &str, intervention: &Intervention, now: Millis) -> Option<Intervened> {

@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 
 use super::instance_types::{FAMILIES, InstanceType};
 use super::query::{Checked, Params, Refusal};
-use crate::sandbox::block::{Block, Parsed, any_matches, glob, set};
+use crate::block::{Block, Parsed, any_matches, glob, set};
 
 const AMPLE_VCPUS: u64 = 10_000_000;
 const SPOT_SHARE_OF_LIST_PRICE: f64 = 0.4;

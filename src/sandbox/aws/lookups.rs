@@ -6,7 +6,7 @@ use super::Ec2;
 use super::listing::Listing;
 use super::query::{Answer, INVALID, Refusal, require};
 use super::tags::{Tags, tag_set};
-use crate::sandbox::clock::{self, HOUR};
+use crate::clock::{self, HOUR};
 
 impl Ec2<'_> {
     pub fn describe_regions(&self) -> Answer {

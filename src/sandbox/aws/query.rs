@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::sandbox::clock::{self, Millis};
+use crate::clock::{self, Millis};
 
 #[derive(Debug)]
 pub struct Refusal {

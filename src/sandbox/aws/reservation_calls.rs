@@ -9,7 +9,7 @@ use super::listing::Listing;
 use super::query::{Answer, COMBINATION, Checked, INVALID, Refusal, require};
 use super::reservations::{Reservation, unknown_reservation};
 use super::tags::{self, Tags, tag_set};
-use crate::sandbox::clock::{self, DAY, HOUR, MINUTE};
+use crate::clock::{self, DAY, HOUR, MINUTE};
 
 const FILTERS: [(&str, &str); 11] = [
     ("instance-type", "/instanceType"),

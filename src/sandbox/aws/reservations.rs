@@ -6,7 +6,7 @@ use super::instances::Market;
 use super::launch::Order;
 use super::query::{Checked, INVALID, Refusal, require, unknown_id};
 use super::tags::Tags;
-use crate::sandbox::clock::{MINUTE, Millis};
+use crate::clock::{MINUTE, Millis};
 
 pub const STATES: [&str; 13] = [
     "active",

@@ -8,7 +8,7 @@ use super::layout::{Layout, POOLS, Pool};
 use super::query::{Answer, Checked, Params, Refusal, require};
 use super::wire::Request;
 use super::{Aws, images};
-use crate::sandbox::clock::{self, Millis};
+use crate::clock::{self, Millis};
 
 const PRICING_REGIONS: [&str; 3] = ["us-east-1", "eu-central-1", "ap-south-1"];
 /// The price list has several products for one type. Each is an operating system, a capacity status and a price factor.

@@ -1,8 +1,8 @@
 //! The rules that depend on the clock, which is an argument here.
 
 use super::*;
-use crate::sandbox::clock::{HOUR, MINUTE};
-use crate::sandbox::syntax;
+use crate::clock::{HOUR, MINUTE};
+use crate::syntax;
 
 const LAUNCH: &str = "ImageId=ami-00000000000000001&InstanceType=p5.48xlarge&MinCount=1&MaxCount=1";
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::query::{Checked, Params, require};
-use crate::sandbox::clock::Millis;
+use crate::clock::Millis;
 
 #[derive(Clone, Default)]
 pub struct Buckets(HashMap<String, (f64, Millis)>);

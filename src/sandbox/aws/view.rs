@@ -7,8 +7,8 @@ use super::Aws;
 use super::holdings::Holdings;
 use super::instances::{Instance, Market};
 use super::reservations::Reservation;
-use crate::sandbox::clock::{self, Millis};
-use crate::sandbox::world::Snapshot;
+use crate::clock::{self, Millis};
+use crate::world::Snapshot;
 
 impl Aws {
     pub fn show(&mut self, snapshot: &mut Snapshot, now: Millis) {

@@ -8,11 +8,11 @@ use axum::response::Response;
 use serde_json::{Value, json};
 
 use super::query::{Answer, Params, Refusal};
-use crate::sandbox::calls::Call;
-use crate::sandbox::clock;
-use crate::sandbox::faults::{Doom, InjectedError};
-use crate::sandbox::gateway::{self, Exchange, Reply};
-use crate::sandbox::world::{Shared, World};
+use crate::calls::Call;
+use crate::clock;
+use crate::faults::{Doom, InjectedError};
+use crate::gateway::{self, Exchange, Reply};
+use crate::world::{Shared, World};
 
 const REQUEST_ID: &str = "5a4db0c5-0000-4000-8000-000000000000";
 

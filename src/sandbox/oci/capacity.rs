@@ -8,7 +8,7 @@ use super::holdings::Meter;
 use super::layout::ruling;
 use super::refusal::{Answer, Checked, Refusal, Success, require};
 use super::shapes::Shape;
-use crate::sandbox::clock::{self, MINUTE};
+use crate::clock::{self, MINUTE};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

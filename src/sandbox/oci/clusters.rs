@@ -10,7 +10,7 @@ use super::layout::ruling;
 use super::refusal::{Answer, Checked, Content, Refusal, Success, require};
 use super::shapes::Shape;
 use super::tags::{self, DefinedTags, Tags};
-use crate::sandbox::clock::{self, Millis};
+use crate::clock::{self, Millis};
 
 #[derive(Clone)]
 pub struct Cluster {

@@ -5,8 +5,8 @@ use super::layout::{Capacity, Layout, Limit, Offer, Rule, Subnet, VcnMember, Zon
 use super::reservations::{Reservation, STATES, Slots};
 use super::shapes::{Shape, Shapes};
 use super::{Oci, Settings};
-use crate::sandbox::block::{Block, Parsed, glob, set};
-use crate::sandbox::clock::Millis;
+use crate::block::{Block, Parsed, glob, set};
+use crate::clock::Millis;
 
 impl Oci {
     pub fn amend(&mut self, block: &Block, now: Millis) -> Parsed<()> {

@@ -11,7 +11,7 @@ use super::layout::{ocid, scramble};
 use super::refusal::{Checked, Refusal, require};
 use super::tags::{DefinedTags, Tags};
 use super::{Api, Settings};
-use crate::sandbox::clock::{DAY, Millis};
+use crate::clock::{DAY, Millis};
 
 pub const FAULT_DOMAINS: [&str; 3] = ["FAULT-DOMAIN-1", "FAULT-DOMAIN-2", "FAULT-DOMAIN-3"];
 const SCRAMBLED: usize = 32;

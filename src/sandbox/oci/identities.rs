@@ -7,8 +7,8 @@ use super::refusal::{Checked, Refusal};
 use super::signature::{Signature, demand};
 use super::wire::Request;
 use super::{MAIN_TENANCY, MAIN_USER};
-use crate::sandbox::block::{Block, Parsed, set};
-use crate::sandbox::clock::Millis;
+use crate::block::{Block, Parsed, set};
+use crate::clock::Millis;
 
 /// What a scenario calls the token in the sandbox's own config.
 const OWN_TOKEN: &str = "default";

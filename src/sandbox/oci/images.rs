@@ -10,8 +10,8 @@ use super::layout::ocid;
 use super::paging::Sort;
 use super::refusal::{Answer, Checked, Refusal, Success};
 use super::shapes::Shape;
-use crate::sandbox::block::any_matches;
-use crate::sandbox::clock::{self, Millis};
+use crate::block::any_matches;
+use crate::clock::{self, Millis};
 
 const USUAL_SIZE_MB: u64 = 47_719;
 

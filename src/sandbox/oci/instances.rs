@@ -11,7 +11,7 @@ use super::layout::short_name;
 use super::paging::Sort;
 use super::refusal::{Answer, Checked, Content, Refusal, Success, require};
 use super::tags::{self, DefinedTags, Tags};
-use crate::sandbox::clock;
+use crate::clock;
 
 pub const WORK_REQUEST: &str = "coreservicesworkrequest";
 const STATES: &str =

@@ -6,8 +6,8 @@ use super::Oci;
 use super::holdings::{Instance, Meter, State, Work, serial_in};
 use super::launch::addresses;
 use super::shapes::Shapes;
-use crate::sandbox::clock::Millis;
-use crate::sandbox::world::{Intervened, Intervention};
+use crate::clock::Millis;
+use crate::world::{Intervened, Intervention};
 
 impl Oci {
     pub fn intervene(&mut self, id: &str, intervention: &Intervention, now: Millis) -> Option<Intervened> {

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::refusal::{Checked, Refusal};
 use super::{MAIN_TENANCY, MAIN_USER};
-use crate::sandbox::clock::{self, DAY, Millis};
+use crate::clock::{self, DAY, Millis};
 
 pub struct Keys {
     pub private_pem: String,

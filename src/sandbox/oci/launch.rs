@@ -14,7 +14,7 @@ use super::layout::{Subnet, Zone};
 use super::refusal::{Answer, Checked, Refusal, require};
 use super::shapes::Shape;
 use super::tags::{self, DefinedTags, Tags};
-use crate::sandbox::block::any_matches;
+use crate::block::any_matches;
 
 pub type Metadata = BTreeMap<String, String>;
 

@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use super::MAIN_TENANCY;
 use super::images::{self, Image};
 use super::reservations::Reservation;
-use crate::sandbox::block::{any_matches, glob};
+use crate::block::{any_matches, glob};
 
 const AMPLE: u64 = 1_000_000;
 

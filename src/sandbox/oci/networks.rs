@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Api;
 use super::layout::{Subnet, VcnMember, default_subnet};
 use super::refusal::{Answer, Checked, Refusal, Success};
-use crate::sandbox::clock;
+use crate::clock;
 
 impl<'a> Api<'a> {
     pub fn subnet(&self, id: &str) -> Checked<&'a Subnet> {

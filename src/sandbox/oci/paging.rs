@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Api;
 use super::refusal::{Answer, Checked, Refusal, Success, require};
 use super::wire::Request;
-use crate::sandbox::clock::Millis;
+use crate::clock::Millis;
 
 const DEFAULT_LIMIT: u64 = 100;
 

@@ -12,7 +12,7 @@ use super::refusal::{Answer, Content, Refusal, Success};
 use super::signature::{Signature, demand};
 use super::wire::Request;
 use super::{MAIN_TENANCY, Oci};
-use crate::sandbox::clock::{MINUTE, Millis};
+use crate::clock::{MINUTE, Millis};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

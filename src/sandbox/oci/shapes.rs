@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::sandbox::block::{Block, Parsed, set};
+use crate::block::{Block, Parsed, set};
 
 pub type Shapes = BTreeMap<String, Shape>;
 

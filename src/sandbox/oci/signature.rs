@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::refusal::{Checked, Refusal};
 use super::routes::Handler;
 use super::wire::Request;
-use crate::sandbox::clock::{MINUTE, Millis};
+use crate::clock::{MINUTE, Millis};
 
 const MAX_SKEW: Millis = 5 * MINUTE;
 const BODY_HEADERS: [&str; 3] = ["content-length", "content-type", "x-content-sha256"];

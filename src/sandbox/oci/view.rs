@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::holdings::{Holdings, Instance, Meter, Work};
 use super::layout::zone_name;
 use super::{MAIN_TENANCY, Oci};
-use crate::sandbox::clock::{self, Millis};
-use crate::sandbox::world::Snapshot;
+use crate::clock::{self, Millis};
+use crate::world::Snapshot;
 
 fn located(tenancy: &str, region: &str, zone: u8, mut item: Value) -> Value {
     let zone = zone_name(tenancy, region, zone);

@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 
 use super::refusal::{Answer, Checked, Content, Refusal, Success, usual_status};
 use super::routes::{self, Handler};
-use crate::sandbox::calls::Call;
-use crate::sandbox::clock::{self, Millis};
-use crate::sandbox::faults::{Doom, InjectedError};
-use crate::sandbox::gateway::{self, Exchange, Reply};
-use crate::sandbox::world::{Shared, World};
+use crate::calls::Call;
+use crate::clock::{self, Millis};
+use crate::faults::{Doom, InjectedError};
+use crate::gateway::{self, Exchange, Reply};
+use crate::world::{Shared, World};
 
 pub struct Request {
     pub method: Method,

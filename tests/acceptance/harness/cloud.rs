@@ -2,8 +2,8 @@
 
 use std::ops::Deref;
 
-use gpufleet::sandbox::{Sandbox, Scenario};
 use reqwest::Method;
+use sandbox::{Sandbox, Scenario};
 use serde_json::{Value, json};
 
 use super::{Client, Run, Running, Workspace, wait_until};

@@ -1,0 +1,86 @@
+//! Machine images, and which of AWS's has the drivers for an accelerator.
+
+use aws_sdk_ec2::types::{ArchitectureValues, ImageState};
+use model::catalog::{Architecture, Hardware};
+use model::cloud::{Cloud, CloudResult, Fault, Image, Site};
+
+use super::Aws;
+use super::errors::is_absent;
+
+/// NVIDIA's open driver, which the Deep Learning images carry, starts at the T4.
+const OLDEST_SUPPORTED_CAPABILITY: f64 = 7.5;
+const UBUNTU_ROOT_DEVICE: &str = "/dev/sda1";
+
+/// The public SSM parameter that holds the current image's ID.
+fn parameter(hardware: &Hardware) -> Option<String> {
+    let has = |resource: &str| hardware.kubernetes_resources.contains_key(resource);
+    if has("aws.amazon.com/neuron") {
+        return Some("/aws/service/neuron/dlami/base/ubuntu-24.04/latest/image_id".to_owned());
+    }
+    // A partitioned GPU needs the GRID driver.
+    let has_open_driver = has("nvidia.com/gpu")
+        && hardware.accelerator_count >= 1.0
+        && hardware.compute_capability.is_none_or(|capability| capability >= OLDEST_SUPPORTED_CAPABILITY);
+    let architecture = hardware.architecture;
+    has_open_driver.then(|| {
+        format!("/aws/service/deeplearning/ami/{architecture}/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id")
+    })
+}
+
+impl Aws {
+    pub(super) async fn vendor_image(&self, site: &Site, hardware: &Hardware) -> CloudResult<Option<Image>> {
+        let Some(name) = parameter(hardware) else { return Ok(None) };
+        let key = (site.region.clone(), name.clone());
+        let Some(id) = self.parameters.get(key, self.get_parameter(&site.region, &name)).await? else {
+            return Ok(None);
+        };
+        match self.image(site, &id).await {
+            // All that the launch needs is the name of the root device, which is known for these images.
+            Err(error) if error.fault == Fault::Denied => Ok(Some(Image {
+                id,
+                architecture: Some(hardware.architecture),
+                root_device: Some(UBUNTU_ROOT_DEVICE.to_owned()),
+                ..Image::default()
+            })),
+            described => described,
+        }
+    }
+
+    async fn get_parameter(&self, region: &str, name: &str) -> CloudResult<Option<String>> {
+        let request = self.session.ssm(region).await?.get_parameter().name(name);
+        match self.session.call(region, "ssm:GetParameter", || request.clone().send()).await {
+            Ok(reply) => Ok(reply.parameter.and_then(|parameter| parameter.value)),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) async fn describe_image(&self, region: &str, id: &str) -> CloudResult<Option<Image>> {
+        let request = self.session.ec2(region).await?.describe_images().image_ids(id);
+        let reply = match self.session.call(region, "ec2:DescribeImages", || request.clone().send()).await {
+            Err(error) if is_absent(&error) => return Ok(None),
+            reply => reply?,
+        };
+        let mut usable =
+            reply.images().iter().filter(|it| it.state().is_none_or(|it| *it == ImageState::Available));
+        Ok(usable.find(|image| image.image_id() == Some(id)).map(|image| {
+            let root = image
+                .block_device_mappings()
+                .iter()
+                .find(|disk| disk.device_name() == image.root_device_name());
+            Image {
+                id: id.to_owned(),
+                name: image.name.clone(),
+                architecture: match image.architecture() {
+                    Some(ArchitectureValues::X8664) => Some(Architecture::X86_64),
+                    Some(ArchitectureValues::Arm64) => Some(Architecture::Arm64),
+                    _ => None,
+                },
+                compatible_types: None,
+                disk_gb: root.and_then(|disk| u32::try_from(disk.ebs()?.volume_size()?).ok()),
+                root_device: image.root_device_name.clone(),
+                platform: image.platform_details.clone(),
+            }
+        }))
+    }
+}

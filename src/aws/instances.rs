@@ -1,0 +1,154 @@
+//! Listing, tagging and terminating instances.
+
+use std::collections::HashSet;
+
+use aws_sdk_ec2::types::{self as ec2, Filter, InstanceLifecycleType, InstanceStateName, Tag};
+use model::cloud::{CloudResult, Instance, InstanceQuery, LabelChange, Market, Phase, Site, Tags, Zone, tag};
+
+use super::denials::doubting_denial;
+use super::{Aws, BATCH, FILTER_VALUES, errors, exactly, fabric, pairs, sdk_tags, timestamp};
+
+pub(super) const NAME_TAG: &str = "Name";
+
+impl Aws {
+    pub(super) async fn list_instances(
+        &self,
+        site: &Site,
+        query: InstanceQuery<'_>,
+    ) -> CloudResult<Vec<Instance>> {
+        let filters = match query {
+            InstanceQuery::FleetId(id) => vec![exactly(&format!("tag:{}", tag::ID), [id])],
+            InstanceQuery::FleetName(name) => vec![exactly(&format!("tag:{}", tag::NAME), [name])],
+            InstanceQuery::AnyFleet => vec![exactly("tag-key", [tag::ID])],
+            // A filter, because one unknown ID in a list of IDs would fail the whole call.
+            InstanceQuery::Ids(ids) => {
+                ids.chunks(FILTER_VALUES).map(|ids| exactly("instance-id", ids)).collect()
+            }
+        };
+        let mut instances = Vec::new();
+        for filter in filters {
+            let described = self.describe_instances(&site.region, filter).await?;
+            instances.extend(described.into_iter().filter_map(|instance| read(site, instance)));
+        }
+        // Pages can overlap while instances come and go.
+        let mut seen = HashSet::new();
+        instances.retain(|instance| {
+            (matches!(query, InstanceQuery::Ids(_)) || query.matches(instance))
+                && seen.insert(instance.id.clone())
+        });
+        Ok(instances)
+    }
+
+    pub(super) async fn describe_instances(
+        &self,
+        region: &str,
+        filter: Filter,
+    ) -> CloudResult<Vec<ec2::Instance>> {
+        let request = self.session.ec2(region).await?.describe_instances().filters(filter).max_results(1000);
+        let send = |token| request.clone().set_next_token(token).send();
+        let launches = self
+            .session
+            .list(region, "ec2:DescribeInstances", send, |page| (page.reservations, page.next_token));
+        Ok(launches.await?.into_iter().flat_map(|launch| launch.instances.unwrap_or_default()).collect())
+    }
+
+    pub(super) async fn change_tags(
+        &self,
+        site: &Site,
+        ids: &[String],
+        change: &LabelChange,
+    ) -> CloudResult<()> {
+        let region = &site.region;
+        let client = self.session.ec2(region).await?;
+        let set = sdk_tags(pairs(&change.set).chain(change.name.as_deref().map(|name| (NAME_TAG, name))));
+        let remove: Vec<_> = change.remove.iter().map(|key| Tag::builder().key(key).build()).collect();
+        for ids in ids.chunks(BATCH as usize) {
+            // Removal comes first, to make room. With no tags at all, it would remove every tag.
+            if !remove.is_empty() {
+                let request =
+                    client.delete_tags().set_resources(Some(ids.to_vec())).set_tags(Some(remove.clone()));
+                let send = || self.session.call(region, "ec2:DeleteTags", || request.clone().send());
+                doubting_denial(send, self.all_are_alive(site, ids)).await?;
+            }
+            if !set.is_empty() {
+                let request =
+                    client.create_tags().set_resources(Some(ids.to_vec())).set_tags(Some(set.clone()));
+                let send = || self.session.call(region, "ec2:CreateTags", || request.clone().send());
+                doubting_denial(send, self.all_are_alive(site, ids)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn terminate_instances(&self, site: &Site, ids: &[String]) -> CloudResult<()> {
+        let region = &site.region;
+        for ids in ids.chunks(BATCH as usize) {
+            let request =
+                self.session.ec2(region).await?.terminate_instances().set_instance_ids(Some(ids.to_vec()));
+            let send = || self.session.call(region, "ec2:TerminateInstances", || request.clone().send());
+            doubting_denial(send, self.all_are_alive(site, ids)).await?;
+        }
+        Ok(())
+    }
+
+    async fn all_are_alive(&self, site: &Site, ids: &[String]) -> CloudResult<bool> {
+        let listed = self.list_instances(site, InstanceQuery::Ids(ids)).await?;
+        let alive: HashSet<_> = listed.iter().filter(|it| it.phase.is_alive()).map(|it| &it.id).collect();
+        Ok(ids.iter().all(|id| alive.contains(id)))
+    }
+}
+
+pub(super) fn read(site: &Site, instance: ec2::Instance) -> Option<Instance> {
+    let phase = match instance.state().and_then(|state| state.name()) {
+        Some(InstanceStateName::Running) => Phase::Running,
+        Some(InstanceStateName::Stopping | InstanceStateName::Stopped) => Phase::Stopped,
+        Some(InstanceStateName::ShuttingDown) => Phase::Leaving,
+        Some(InstanceStateName::Terminated) => Phase::Gone,
+        _ => Phase::Starting,
+    };
+    let reservation_id = instance.capacity_reservation_id.clone().filter(|id| !id.is_empty());
+    let market = match instance.instance_lifecycle() {
+        _ if reservation_id.is_some() => Market::Reserved,
+        Some(InstanceLifecycleType::Spot) => Market::Spot,
+        _ => Market::OnDemand,
+    };
+    let tags = instance.tags().iter();
+    let mut tags: Tags =
+        tags.filter_map(|tag| Some((tag.key.clone()?, tag.value.clone().unwrap_or_default()))).collect();
+    let own_group = tags.get(tag::NAME).map(|name| fabric::security_group_name(name));
+    let groups = instance
+        .security_groups()
+        .iter()
+        .filter(|group| own_group.is_none() || group.group_name != own_group);
+    let mut kinds = instance.network_interfaces().iter().filter_map(|interface| interface.interface_type());
+    let placement = instance.placement();
+    let present = |text: Option<String>| text.filter(|text| !text.is_empty());
+    Some(Instance {
+        site: site.clone(),
+        zone: Zone {
+            name: placement.and_then(|placement| placement.availability_zone.clone()).unwrap_or_default(),
+            alias: placement.and_then(|placement| placement.availability_zone_id.clone()),
+        },
+        instance_type: instance.instance_type().map(|name| name.as_str().to_owned()).unwrap_or_default(),
+        market,
+        reservation_id,
+        phase,
+        name: tags.remove(NAME_TAG),
+        tags,
+        security_group_ids: groups.filter_map(|group| group.group_id.clone()).collect(),
+        instance_profile: instance
+            .iam_instance_profile()
+            .and_then(|profile| Some(profile.arn()?.rsplit('/').next()?.to_owned())),
+        rdma: kinds.any(|kind| kind.starts_with("efa")),
+        launched_at: instance.launch_time().and_then(timestamp),
+        death: (instance.state_reason().filter(|_| !phase.is_alive())).map(|reason| {
+            errors::death(reason.code().unwrap_or_default(), reason.message().unwrap_or_default())
+        }),
+        id: instance.instance_id?,
+        image_id: present(instance.image_id),
+        subnet_id: present(instance.subnet_id),
+        private_ip: present(instance.private_ip_address),
+        public_ip: present(instance.public_ip_address),
+        key_name: present(instance.key_name),
+    })
+}

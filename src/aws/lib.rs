@@ -1,0 +1,251 @@
+//! Amazon Web Services.
+
+// The SDK's futures nest deeper than the default allows.
+#![recursion_limit = "256"]
+
+mod blocks;
+mod denials;
+mod efa;
+mod errors;
+mod fabric;
+mod images;
+mod instances;
+mod launch;
+mod network;
+mod pace;
+mod prices;
+mod quotas;
+mod references;
+mod replies;
+mod reservations;
+mod session;
+mod trials;
+mod types;
+mod user_data;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use aws_sdk_ec2::types::{Filter, InstanceTypeInfo, ResourceType, Tag, TagSpecification};
+use model::catalog::{Catalog, CloudName, Hardware, Reported};
+use model::cloud::*;
+
+use self::session::Session;
+pub use self::session::{AssumeRole, AwsSettings};
+
+/// The most values that EC2 takes in the filters of one call.
+const FILTER_VALUES: usize = 200;
+/// The most instances that EC2 launches, tags or terminates in one call.
+const BATCH: u32 = 1000;
+
+type InRegion<K> = (String, K);
+
+pub struct Aws {
+    session: Session,
+    catalog: Arc<Catalog>,
+    zones: Memo<String, Vec<Zone>>,
+    type_lists: Memo<InRegion<TypeQuery>, Vec<Reported>>,
+    type_details: Mutex<HashMap<String, Arc<InstanceTypeInfo>>>,
+    offerings: Memo<InRegion<Vec<String>>, BTreeMap<String, BTreeSet<String>>>,
+    subnets: Memo<InRegion<Vec<String>>, Vec<Subnet>>,
+    images: Memo<InRegion<String>, Option<Image>>,
+    parameters: Memo<InRegion<String>, Option<String>>,
+    prices: Memo<InRegion<(Market, Vec<String>)>, Vec<LivePrice>>,
+    quota_limits: Memo<InRegion<String>, Option<f64>>,
+    quota_usage: quotas::RecentUsage,
+    shared_groups: Memo<String, Option<String>>,
+    reservations: Memo<InRegion<String>, Option<Reservation>>,
+}
+
+impl Aws {
+    /// Loads nothing until the first call.
+    pub fn new(settings: AwsSettings, catalog: Arc<Catalog>) -> Self {
+        Self {
+            session: Session::new(settings),
+            catalog,
+            zones: Memo::default(),
+            type_lists: Memo::default(),
+            type_details: Mutex::default(),
+            offerings: Memo::default(),
+            subnets: Memo::default(),
+            images: Memo::default(),
+            parameters: Memo::default(),
+            prices: Memo::default(),
+            quota_limits: Memo::default(),
+            quota_usage: quotas::RecentUsage::default(),
+            shared_groups: Memo::default(),
+            reservations: Memo::default(),
+        }
+    }
+}
+
+#[async_trait]
+impl Cloud for Aws {
+    fn name(&self) -> CloudName {
+        CloudName::Aws
+    }
+
+    async fn account(&self, near: Option<&Site>) -> CloudResult<String> {
+        self.session.account(near.map(|site| site.region.as_str())).await
+    }
+
+    async fn default_sites(&self) -> CloudResult<Vec<Site>> {
+        Ok(self.session.regions().await?.iter().map(|region| site_in(region)).collect())
+    }
+
+    async fn site(&self, region: &str, _compartment: Option<&str>) -> CloudResult<Site> {
+        Ok(site_in(region))
+    }
+
+    async fn zones(&self, site: &Site) -> CloudResult<Vec<Zone>> {
+        self.zones.get(site.region.clone(), self.describe_zones(&site.region)).await
+    }
+
+    async fn instance_types(&self, site: &Site, query: &TypeQuery) -> CloudResult<Vec<Reported>> {
+        self.list_types(&site.region, query).await
+    }
+
+    async fn offerings(
+        &self,
+        site: &Site,
+        types: &[String],
+    ) -> CloudResult<BTreeMap<String, BTreeSet<String>>> {
+        let key = (site.region.clone(), types.to_vec());
+        self.offerings.get(key, self.describe_offerings(&site.region, types)).await
+    }
+
+    async fn subnets(&self, site: &Site, ids: &[String]) -> CloudResult<Vec<Subnet>> {
+        self.subnets_in(&site.region, ids).await
+    }
+
+    async fn image(&self, site: &Site, id: &str) -> CloudResult<Option<Image>> {
+        self.images.get((site.region.clone(), id.to_owned()), self.describe_image(&site.region, id)).await
+    }
+
+    async fn default_image(&self, site: &Site, hardware: &Hardware) -> CloudResult<Option<Image>> {
+        self.vendor_image(site, hardware).await
+    }
+
+    async fn referent(&self, site: &Site, reference: Reference<'_>) -> CloudResult<Option<Referent>> {
+        self.look_up(&site.region, reference).await
+    }
+
+    async fn prices(&self, site: &Site, types: &[String], market: Market) -> CloudResult<Vec<LivePrice>> {
+        let key = (site.region.clone(), (market, types.to_vec()));
+        match market {
+            Market::Spot => self.prices.get(key, self.spot_prices(&site.region, types)).await,
+            _ => self.prices.get(key, self.on_demand_prices(&site.region, types)).await,
+        }
+    }
+
+    fn quota_of(&self, _site: &Site, _zone: &str, hardware: &Hardware, market: Market) -> Option<Quota> {
+        quotas::quota_of(hardware, market)
+    }
+
+    async fn quota_use(&self, site: &Site, quota: &Quota) -> CloudResult<Option<QuotaUse>> {
+        self.read_quota(site, quota).await
+    }
+
+    async fn reservation(&self, site: &Site, id: &str) -> CloudResult<Option<Reservation>> {
+        self.reservations
+            .coalesce((site.region.clone(), id.to_owned()), self.describe_reservation(site, id))
+            .await
+    }
+
+    fn prober(&self) -> Option<probe::Prober<'_>> {
+        Some(probe::Prober::Trials(self))
+    }
+
+    async fn block_offerings(
+        &self,
+        site: &Site,
+        instance_type: &str,
+        search: &BlockSearch,
+    ) -> CloudResult<Vec<BlockOffering>> {
+        self.describe_block_offerings(&site.region, instance_type, search).await
+    }
+
+    fn why_unsupported(&self, wanted: &LaunchRequirements<'_>) -> Option<Unsupported> {
+        launch::why_unsupported(wanted)
+    }
+
+    fn batch_limit(&self) -> u32 {
+        BATCH
+    }
+
+    fn tags_are_fixed(&self, _market: Market) -> bool {
+        false
+    }
+
+    async fn prepare_fabric(&self, launch: &Launch) -> CloudResult<Fabric> {
+        self.make_fabric(launch).await
+    }
+
+    async fn remove_fabric(&self, site: &Site, fleet_name: &str, keep: Option<&Instance>) -> CloudResult<()> {
+        self.prune_fabric(&site.region, fleet_name, keep).await
+    }
+
+    async fn dry_run(&self, launch: &Launch) -> CloudResult<()> {
+        self.rehearse(launch).await
+    }
+
+    async fn launch(&self, launch: &Launch) -> CloudResult<Vec<Instance>> {
+        self.quota_usage.changed_by(&launch.site.region, self.run_instances(launch)).await
+    }
+
+    async fn instances(&self, site: &Site, query: InstanceQuery<'_>) -> CloudResult<Vec<Instance>> {
+        self.list_instances(site, query).await
+    }
+
+    /// EC2's listing leaves nothing out.
+    async fn fill_details(&self, _instance: &mut Instance) -> CloudResult<()> {
+        Ok(())
+    }
+
+    async fn label(&self, site: &Site, ids: &[String], change: &LabelChange) -> CloudResult<()> {
+        self.change_tags(site, ids, change).await
+    }
+
+    async fn terminate(&self, site: &Site, ids: &[String]) -> CloudResult<()> {
+        self.quota_usage.changed_by(&site.region, self.terminate_instances(site, ids)).await
+    }
+}
+
+fn site_in(region: &str) -> Site {
+    Site { cloud: CloudName::Aws, region: region.trim().to_ascii_lowercase(), compartment: None }
+}
+
+/// A filter whose values stay text: EC2 would read `*` and `?` as wildcards.
+fn exactly(name: &str, values: impl IntoIterator<Item = impl AsRef<str>>) -> Filter {
+    let escape = |value: &str| value.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?");
+    let values = values.into_iter().map(|value| escape(value.as_ref())).collect();
+    Filter::builder().name(name).set_values(Some(values)).build()
+}
+
+fn sdk_tags<'a>(tags: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<Tag> {
+    tags.into_iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect()
+}
+
+fn tags_for<'a>(
+    resource: ResourceType,
+    tags: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> TagSpecification {
+    TagSpecification::builder().resource_type(resource).set_tags(Some(sdk_tags(tags))).build()
+}
+
+fn pairs(tags: &Tags) -> impl Iterator<Item = (&str, &str)> {
+    tags.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+}
+
+fn timestamp(time: &aws_smithy_types::DateTime) -> Option<jiff::Timestamp> {
+    jiff::Timestamp::from_second(time.secs()).ok()
+}
+
+fn unsigned(count: Option<i32>) -> u32 {
+    count.and_then(|count| u32::try_from(count).ok()).unwrap_or(0)
+}
+
+fn signed(count: u32) -> i32 {
+    i32::try_from(count).unwrap_or(i32::MAX)
+}

@@ -1,0 +1,326 @@
+//! Credentials, clients, and the one path that every request takes.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::credential_fn::provide_credentials_fn;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use itertools::Itertools;
+use model::cloud::{CloudError, CloudResult, Fault, Memo, retrying};
+use tokio::sync::OnceCell;
+
+use super::errors::classify;
+use super::pace::Pacer;
+use super::replies::WholeReplies;
+
+/// Longer than the 20 s that EC2 may take to refuse a launch.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(40);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const IDENTIFY: &str = "sts:GetCallerIdentity";
+const MOST_PAGES: usize = 20_000;
+/// Where STS is asked when no region is configured at all.
+const FALLBACK_REGION: &str = "us-east-1";
+
+/// The provider's `aws` block. Not `Debug`, since it holds secrets.
+#[derive(Clone, Default)]
+pub struct AwsSettings {
+    pub regions: Option<Vec<String>>,
+    pub profile: Option<String>,
+    pub access_key: Option<String>,
+    pub secret_key: Option<String>,
+    pub token: Option<String>,
+    pub allowed_account_ids: Option<Vec<String>>,
+    pub endpoint: Option<String>,
+    pub assume_role: Option<AssumeRole>,
+}
+
+#[derive(Clone)]
+pub struct AssumeRole {
+    pub role_arn: String,
+    pub session_name: Option<String>,
+    pub external_id: Option<String>,
+}
+
+impl AssumeRole {
+    async fn provider(&self, config: &SdkConfig) -> AssumeRoleProvider {
+        let mut provider = AssumeRoleProvider::builder(&self.role_arn)
+            .session_name(self.session_name.as_deref().unwrap_or("terraform-provider-gpu"))
+            .configure(config);
+        if let Some(external_id) = &self.external_id {
+            provider = provider.external_id(external_id);
+        }
+        Box::pin(provider.build()).await
+    }
+}
+
+/// Its items, and the token of the next page.
+type Page<Item> = (Option<Vec<Item>>, Option<String>);
+
+pub(super) struct Session {
+    settings: AwsSettings,
+    config: OnceCell<SdkConfig>,
+    /// By region.
+    regional_configs: tokio::sync::Mutex<HashMap<String, SdkConfig>>,
+    account: OnceLock<String>,
+    /// By the region that was asked.
+    identities: Memo<String, String>,
+    ec2_clients: Mutex<HashMap<String, aws_sdk_ec2::Client>>,
+    pacer: Pacer,
+}
+
+/// The services' config builders have the same methods but share no trait.
+macro_rules! client {
+    ($sdk:ident, $config:expr) => {{
+        // The SDK would retry a capacity refusal, which is an HTTP 500.
+        let builder = $sdk::config::Builder::from($config).retry_config(RetryConfig::disabled());
+        $sdk::Client::from_conf(builder.interceptor(WholeReplies).build())
+    }};
+}
+
+impl Session {
+    pub fn new(mut settings: AwsSettings) -> Self {
+        // The SDK reads this variable too, but would not fill in the region.
+        let templated = || std::env::var("AWS_ENDPOINT_URL").ok().filter(|url| url.contains("{region}"));
+        settings.endpoint = settings.endpoint.or_else(templated);
+        Self {
+            settings,
+            config: OnceCell::new(),
+            regional_configs: tokio::sync::Mutex::default(),
+            account: OnceLock::new(),
+            identities: Memo::default(),
+            ec2_clients: Mutex::default(),
+            pacer: Pacer::default(),
+        }
+    }
+
+    pub async fn regions(&self) -> CloudResult<Vec<String>> {
+        if let Some(regions) = self.settings.regions.clone().filter(|regions| !regions.is_empty()) {
+            return Ok(regions);
+        }
+        let region = region_of(self.config().await).ok_or_else(|| {
+            let remedy = "No AWS region is set. Set `regions` in the provider's `aws` block, or AWS_REGION.";
+            CloudError::new(Fault::Mistake, "aws", "", remedy)
+        })?;
+        Ok(vec![region.to_string()])
+    }
+
+    /// Fails for an account that `allowed_account_ids` leaves out.
+    pub async fn account(&self, near: Option<&str>) -> CloudResult<String> {
+        let account = match self.account.get() {
+            Some(known) => known,
+            None => {
+                let found = self.identify_anywhere(near).await?;
+                self.account.get_or_init(|| found)
+            }
+        };
+        match &self.settings.allowed_account_ids {
+            Some(allowed) if !allowed.contains(account) => {
+                let cause = format!(
+                    "The credentials are for account {account}, which is not in `allowed_account_ids`."
+                );
+                Err(CloudError::new(Fault::Credentials, IDENTIFY, "", &cause))
+            }
+            _ => Ok(account.clone()),
+        }
+    }
+
+    /// Asks `near`, and then each of the provider's regions until one can tell.
+    async fn identify_anywhere(&self, near: Option<&str>) -> CloudResult<String> {
+        let home = region_of(self.config().await).unwrap_or(FALLBACK_REGION);
+        let first = near.unwrap_or(home);
+        let ask = async |region: &str| self.identities.get(region.to_owned(), self.identify(region)).await;
+        let mut account = ask(first).await;
+        let listed = self.settings.regions.iter().flatten().map(|region| super::site_in(region).region);
+        let others =
+            [home.to_owned()].into_iter().chain(listed).unique().filter(|it| it != first).collect_vec();
+        for region in others {
+            // A region that the account has not enabled knows none of its keys.
+            if account.as_ref().is_err_and(|it| it.fault.is_transient() || it.code == "InvalidClientTokenId")
+            {
+                account = ask(&region).await;
+            }
+        }
+        account
+    }
+
+    async fn identify(&self, region: &str) -> CloudResult<String> {
+        let request = client!(aws_sdk_sts, &self.regional_config(region).await).get_caller_identity();
+        let account = self.call(region, IDENTIFY, || request.clone().send()).await?.account;
+        account.ok_or_else(|| CloudError::new(Fault::Unanswered, IDENTIFY, "", "The reply names no account."))
+    }
+
+    pub async fn ec2(&self, region: &str) -> CloudResult<aws_sdk_ec2::Client> {
+        let config = self.permitted_config(region).await?;
+        let mut clients = self.ec2_clients.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(clients.entry(region.to_owned()).or_insert_with(|| client!(aws_sdk_ec2, &config)).clone())
+    }
+
+    pub async fn iam(&self, region: &str) -> CloudResult<aws_sdk_iam::Client> {
+        Ok(client!(aws_sdk_iam, &self.permitted_config(region).await?))
+    }
+
+    pub async fn ssm(&self, region: &str) -> CloudResult<aws_sdk_ssm::Client> {
+        Ok(client!(aws_sdk_ssm, &self.permitted_config(region).await?))
+    }
+
+    pub async fn pricing(&self, region: &str) -> CloudResult<aws_sdk_pricing::Client> {
+        Ok(client!(aws_sdk_pricing, &self.permitted_config(region).await?))
+    }
+
+    pub async fn service_quotas(&self, region: &str) -> CloudResult<aws_sdk_servicequotas::Client> {
+        Ok(client!(aws_sdk_servicequotas, &self.permitted_config(region).await?))
+    }
+
+    /// Sends a request once, no faster than the cloud's rate limit allows.
+    pub async fn once<T, E, F>(
+        &self,
+        region: &str,
+        action: &'static str,
+        send: impl FnOnce() -> F,
+    ) -> CloudResult<T>
+    where
+        F: Future<Output = Result<T, SdkError<E>>>,
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        self.pacer.wait(region, action).await;
+        // Boxed, because the SDK's futures are large enough to overflow the stack once nested.
+        let outcome = Box::pin(send()).await.map_err(|error| classify(action, &error));
+        tracing::debug!(
+            region,
+            action,
+            error = outcome.as_ref().err().map(|error| error.code.as_str()),
+            "called AWS"
+        );
+        outcome
+    }
+
+    /// Sends a request that is safe to repeat.
+    pub async fn call<T, E, F>(
+        &self,
+        region: &str,
+        action: &'static str,
+        send: impl Fn() -> F,
+    ) -> CloudResult<T>
+    where
+        F: Future<Output = Result<T, SdkError<E>>>,
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        retrying(|| self.once(region, action, &send)).await
+    }
+
+    /// Every item of a listing. A page may be empty and still have a successor.
+    pub async fn list<T, E, F, Item>(
+        &self,
+        region: &str,
+        action: &'static str,
+        send: impl Fn(Option<String>) -> F,
+        split: fn(T) -> Page<Item>,
+    ) -> CloudResult<Vec<Item>>
+    where
+        F: Future<Output = Result<T, SdkError<E>>>,
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let (mut items, mut token, mut seen) = (Vec::new(), None, HashSet::new());
+        loop {
+            let (page, next) = split(self.call(region, action, || send(token.clone())).await?);
+            items.extend(page.into_iter().flatten());
+            let Some(next) = next.filter(|next| !next.is_empty()) else { return Ok(items) };
+            if !seen.insert(next.clone()) || seen.len() > MOST_PAGES {
+                return Err(CloudError::new(Fault::Unanswered, action, "", "The listing's pages never end."));
+            }
+            token = Some(next);
+        }
+    }
+
+    async fn permitted_config(&self, region: &str) -> CloudResult<SdkConfig> {
+        if self.settings.allowed_account_ids.is_some() {
+            self.account(Some(region)).await?;
+        }
+        Ok(self.regional_config(region).await)
+    }
+
+    /// A role is assumed in the region that is called, so that an outage elsewhere does not matter.
+    async fn regional_config(&self, region: &str) -> SdkConfig {
+        let base = self.config().await;
+        let config = self.in_region(base, region);
+        let Some(role) = &self.settings.assume_role else { return config };
+        let mut configs = self.regional_configs.lock().await;
+        if let Some(known) = configs.get(region) {
+            return known.clone();
+        }
+        let home = self.in_region(base, region_of(base).unwrap_or(FALLBACK_REGION));
+        let providers = Arc::new((role.provider(&config).await, role.provider(&home).await));
+        let is_home = home.region() == config.region();
+        let assume = provide_credentials_fn(move || {
+            let providers = Arc::clone(&providers);
+            async move {
+                match providers.0.provide_credentials().await {
+                    // A region that is not enabled, or has STS turned off, issues no credentials.
+                    Err(_) if !is_home => providers.1.provide_credentials().await,
+                    outcome => outcome,
+                }
+            }
+        });
+        let config =
+            config.into_builder().credentials_provider(SharedCredentialsProvider::new(assume)).build();
+        configs.entry(region.to_owned()).or_insert(config).clone()
+    }
+
+    fn in_region(&self, config: &SdkConfig, region: &str) -> SdkConfig {
+        let mut builder = config.to_builder().region(Region::new(region.to_owned()));
+        if let Some(endpoint) = &self.settings.endpoint {
+            // Marked as the program's choice, or the SDK would prefer an endpoint from the environment.
+            builder.insert_origin("endpoint_url", aws_types::origin::Origin::shared_config());
+            builder.set_endpoint_url(Some(endpoint.replace("{region}", region)));
+        }
+        builder.build()
+    }
+
+    async fn config(&self) -> &SdkConfig {
+        self.config.get_or_init(|| Box::pin(self.load())).await
+    }
+
+    async fn load(&self) -> SdkConfig {
+        let settings = &self.settings;
+        let timeouts = TimeoutConfig::builder()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .operation_attempt_timeout(ATTEMPT_TIMEOUT);
+        let mut loader = aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts.build());
+        if let Some(region) = settings.regions.iter().flatten().next() {
+            loader = loader.region(Region::new(super::site_in(region).region));
+        }
+        if let Some(profile) = &settings.profile {
+            loader = loader.profile_name(profile);
+        }
+        if let (Some(key), Some(secret)) = (&settings.access_key, &settings.secret_key) {
+            loader = loader.credentials_provider(Credentials::new(
+                key,
+                secret,
+                settings.token.clone(),
+                None,
+                "provider",
+            ));
+        } else if let Some(profile) = &settings.profile {
+            // A profile that the user names outranks keys that happen to be in the environment.
+            let provider =
+                aws_config::profile::ProfileFileCredentialsProvider::builder().profile_name(profile);
+            let context = aws_config::provider_config::ProviderConfig::without_region();
+            let region = settings.regions.iter().flatten().next().map_or(FALLBACK_REGION, String::as_str);
+            let context = context.with_region(Some(Region::new(region.to_owned())));
+            loader = loader.credentials_provider(provider.configure(&context).build());
+        }
+        loader.load().await
+    }
+}
+
+/// An empty variable, as CI systems leave for an unset one, names no region.
+fn region_of(config: &SdkConfig) -> Option<&str> {
+    config.region().map(Region::as_ref).filter(|region| !region.is_empty())
+}

@@ -1,0 +1,102 @@
+//! Trial reservations, which give the true answer on capacity.
+
+use async_trait::async_trait;
+use aws_sdk_ec2::types::{
+    CapacityReservation, CapacityReservationInstancePlatform, EndDateType, InstanceMatchCriteria,
+    ResourceType,
+};
+use aws_smithy_types::DateTime;
+use model::cloud::probe::{Hold, HoldState, Trial, Trials};
+use model::cloud::{CloudError, CloudResult, Fault, Site};
+
+use super::denials::doubting_denial;
+use super::errors::is_absent;
+use super::{Aws, exactly, signed, tags_for, timestamp};
+
+const CREATE: &str = "ec2:CreateCapacityReservation";
+const PURPOSE_TAG: (&str, &str) = ("purpose", "capacity-probe");
+/// Other tools use the purpose tag too, so only this one makes a reservation ours.
+const OWNER_TAG: &str = "gpu-fleet:probe";
+
+#[async_trait]
+impl Trials for Aws {
+    async fn reserve(&self, trial: &Trial) -> CloudResult<Hold> {
+        let region = &trial.site.region;
+        let request = (self.session.ec2(region).await?.create_capacity_reservation())
+            .client_token(&trial.token)
+            .availability_zone(&trial.zone)
+            .instance_type(&trial.instance_type)
+            .instance_count(signed(trial.node_count))
+            .instance_platform(CapacityReservationInstancePlatform::LinuxUnix)
+            // An open reservation would draw in other people's instances.
+            .instance_match_criteria(InstanceMatchCriteria::Targeted)
+            .end_date_type(EndDateType::Limited)
+            .end_date(DateTime::from_secs(trial.ends_at.as_second()))
+            .tag_specifications(tags_for(
+                ResourceType::CapacityReservation,
+                [PURPOSE_TAG, (OWNER_TAG, trial.token.as_str())],
+            ));
+        let call = self.session.once(region, CREATE, || request.send());
+        let reply = self.quota_usage.changed_by(region, call).await.map_err(refusal)?;
+        let unnamed = || CloudError::new(Fault::Unanswered, CREATE, "", "The reply names no reservation.");
+        reply.capacity_reservation().and_then(read).ok_or_else(unnamed)
+    }
+
+    async fn hold(&self, site: &Site, id: &str) -> CloudResult<Option<Hold>> {
+        match self.describe_reservations(&site.region, Some(id)).await {
+            Ok(found) => Ok(found.iter().filter_map(read).find(|hold| hold.id == id)),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn holds(&self, site: &Site) -> CloudResult<Vec<Hold>> {
+        // EC2 documents no tag filter for this call, so the tags are compared here.
+        let request = self.session.ec2(&site.region).await?.describe_capacity_reservations();
+        let request = request.filters(exactly("instance-match-criteria", ["targeted"]));
+        let send = |token| request.clone().set_next_token(token).send();
+        let action = "ec2:DescribeCapacityReservations";
+        let found = self
+            .session
+            .list(&site.region, action, send, |page| (page.capacity_reservations, page.next_token));
+        Ok(found.await?.iter().filter_map(read).filter(|hold| hold.token.is_some()).collect())
+    }
+
+    async fn cancel(&self, site: &Site, id: &str) -> CloudResult<()> {
+        const ACTION: &str = "ec2:CancelCapacityReservation";
+        let request = self.session.ec2(&site.region).await?.cancel_capacity_reservation();
+        let request = request.capacity_reservation_id(id);
+        let send = || self.session.call(&site.region, ACTION, || request.clone().send());
+        let call = doubting_denial(send, async { Ok(self.hold(site, id).await?.is_some()) });
+        match self.quota_usage.changed_by(&site.region, call).await?.r#return {
+            Some(false) => Err(CloudError::new(Fault::Settling, ACTION, "", "EC2 did not cancel it.")),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// EC2 may call a type that cannot be reserved an invalid parameter.
+fn refusal(error: CloudError) -> CloudError {
+    let is_unsupported =
+        error.code == "InvalidParameterValue" && error.message.to_ascii_lowercase().contains("support");
+    if is_unsupported { CloudError { fault: Fault::Unsupported, ..error } } else { error }
+}
+
+fn read(reservation: &CapacityReservation) -> Option<Hold> {
+    let tag = |key: &str| reservation.tags().iter().find(|tag| tag.key() == Some(key))?.value();
+    let state = match reservation.state().map(|state| state.as_str()) {
+        Some("active") => HoldState::Active,
+        Some("failed") => HoldState::Failed,
+        Some("cancelled" | "cancelling" | "expired") => HoldState::Released,
+        // A state that is not understood may still be billed.
+        _ => HoldState::Pending,
+    };
+    Some(Hold {
+        id: reservation.capacity_reservation_id.clone()?,
+        zone: reservation.availability_zone.clone().unwrap_or_default(),
+        instance_type: reservation.instance_type.clone().unwrap_or_default(),
+        state,
+        token: tag(OWNER_TAG).filter(|_| tag(PURPOSE_TAG.0) == Some(PURPOSE_TAG.1)).map(str::to_owned),
+        created_at: reservation.create_date().or(reservation.start_date()).and_then(timestamp),
+    })
+}

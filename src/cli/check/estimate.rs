@@ -1,0 +1,283 @@
+//! What a fleet will cost, from its planned arguments, its nodes and the catalog.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arguments::reader::{Reading, read};
+use arguments::selection::{HARDWARE_ARGUMENTS, read_request};
+use engine::offers::{Placement, Request, Selection};
+use model::catalog::{AWS_PRICED_REGIONS, Catalog, CloudName};
+use model::cloud::Market;
+use model::text::printable;
+use plugin::{Data, Value, ValueExt};
+use serde_json::Value as Json;
+use wildmatch::WildMatch;
+
+use super::cost::Cost;
+use super::fleets::Node;
+use super::plan_file::{Change, is_marked};
+
+const SET_A_BOUND: &str = "set `max_hourly_cost` on the fleet";
+
+pub struct Estimate {
+    pub cost: Cost,
+    pub instance_types: BTreeSet<String>,
+    pub uses_list_prices: bool,
+    pub unknowns: BTreeSet<String>,
+}
+
+impl Estimate {
+    fn of(cost: Cost) -> Self {
+        Self { cost, instance_types: BTreeSet::new(), uses_list_prices: false, unknowns: BTreeSet::new() }
+    }
+
+    pub fn add_running(&mut self, nodes: &[&Node]) {
+        self.cost = self.cost + nodes.iter().map(|node| node.cost()).sum();
+        self.note_unpriced(nodes);
+    }
+
+    fn note_unpriced(&mut self, nodes: &[&Node]) {
+        if nodes.iter().any(|node| node.hourly_cost.is_none()) {
+            self.unknowns.insert(
+                "State has no price for a running node, because the provider could read none.".to_owned(),
+            );
+        }
+    }
+
+    fn unknown(&mut self, why: String) -> Cost {
+        self.unknowns.insert(why);
+        Cost::UNKNOWN
+    }
+}
+
+pub struct Estimator<'a> {
+    pub catalog: &'a Catalog,
+    pub blocks: &'a BTreeMap<String, Option<String>>,
+    pub aws_regions: Option<&'a BTreeSet<String>>,
+    pub change: &'a Change,
+    pub hides_hardware: bool,
+}
+
+/// A cloud, and a region unless it may be any.
+type Place<'a> = (CloudName, Option<&'a str>);
+
+impl Estimator<'_> {
+    /// The cost of `kept` and of `count` new nodes.
+    pub fn beside(&self, kept: &[&Node], count: usize) -> Estimate {
+        let mut estimate = Estimate::of(Cost::FREE);
+        if count > 0 {
+            estimate = self.one_node(kept);
+            estimate.cost = estimate.cost.times(count);
+        }
+        estimate.add_running(kept);
+        self.bounded(estimate, kept)
+    }
+
+    /// The cost of `count` nodes, each of which is new or one of `running`.
+    pub fn instead_of(&self, running: &[&Node], count: Option<usize>) -> Estimate {
+        let mut estimate = self.one_node(&[]);
+        estimate.note_unpriced(running);
+        let each = running.iter().map(|node| node.cost()).fold(estimate.cost, Cost::or);
+        estimate.cost = match count {
+            Some(count) => each.times(count),
+            None => estimate.unknown(pending("`node_count` is")),
+        };
+        self.bounded(estimate, running)
+    }
+
+    /// The provider launches nothing past the fleet's own cap, and terminates nothing to meet it.
+    fn bounded(&self, mut estimate: Estimate, running: &[&Node]) -> Estimate {
+        // A sensitive cap would show as the top of the range.
+        let cap = self.change.after["max_hourly_cost"].as_f64();
+        let cap = cap.filter(|_| !self.change.is_sensitive(&["max_hourly_cost"]));
+        if let Some((cap, held)) = cap.zip(running.iter().map(|node| node.cost()).sum::<Cost>().high) {
+            estimate.cost = estimate.cost.at_most(cap.max(held));
+        }
+        if estimate.cost.high.is_some() {
+            estimate.unknowns.clear();
+        }
+        estimate
+    }
+
+    fn one_node(&self, kept: &[&Node]) -> Estimate {
+        let reading = read(&planned(&self.change.after, &self.change.after_unknown), read_request);
+        let request = &reading.value;
+        let mut estimate = Estimate::of(Cost::UNKNOWN);
+        if !reading.errors.is_empty() {
+            estimate.unknown(
+                "This release cannot read the arguments of this fleet. Upgrade gpufleet.".to_owned(),
+            );
+            return estimate;
+        }
+        if reading.lacks_any(&["markets", "reservation_ids"]) {
+            estimate.unknown(pending("`markets` or `reservation_ids` is"));
+            return estimate;
+        }
+        let mut costs = Vec::new();
+        for id in &request.reservation_ids {
+            costs.push(match self.blocks.get(id) {
+                Some(instance_type) => {
+                    estimate.instance_types.extend(instance_type.clone());
+                    Cost::FREE
+                }
+                None => estimate.unknown(format!(
+                    "State does not know a reservation as a prepaid Capacity Block. If it is one, read it with the \
+                     `gpu_reservation` data source. If not, {SET_A_BOUND}."
+                )),
+            });
+        }
+        if request.open_markets().next().is_some() {
+            let on_demand = self.on_demand(&reading, kept, &mut estimate);
+            // Spot costs anything up to the on-demand price.
+            let may_be_spot = request.markets.contains(&Market::Spot);
+            costs.push(if may_be_spot { on_demand.or(Cost::FREE) } else { on_demand });
+        }
+        estimate.cost = costs.into_iter().reduce(Cost::or).unwrap_or(Cost::FREE);
+        estimate
+    }
+
+    fn on_demand(&self, reading: &Reading<Request>, kept: &[&Node], estimate: &mut Estimate) -> Cost {
+        let request = &reading.value;
+        let placement =
+            if reading.lacks_any(&["placement"]) { Placement::Anywhere } else { request.placement };
+        let anchor = kept.first().filter(|_| placement != Placement::Anywhere);
+        let places: BTreeSet<Place<'_>> = match anchor {
+            Some(node) => [(node.cloud, Some(node.region.as_str()))].into(),
+            None if reading.lacks_any(&["location", "cloud", "region"]) => {
+                [(CloudName::Aws, None), (CloudName::Oci, None)].into()
+            }
+            // An OCI fleet needs a subnet, and so a `location`.
+            None if request.locations.is_empty() => match self.aws_regions {
+                Some(regions) => regions.iter().map(|it| (CloudName::Aws, Some(it.as_str()))).collect(),
+                None => [(CloudName::Aws, None)].into(),
+            },
+            None => {
+                request.locations.iter().map(|place| (place.cloud, Some(place.region.as_str()))).collect()
+            }
+        };
+        let types = match anchor.filter(|_| placement == Placement::Zone) {
+            Some(node) => vec![(node.cloud, node.instance_type.clone())],
+            None if reading.lacks_any(&HARDWARE_ARGUMENTS) => {
+                return estimate.unknown(pending("The hardware is"));
+            }
+            None => self.types(request, &places, estimate),
+        };
+        let lacks_types = !estimate.unknowns.is_empty();
+        let mut costs = Vec::new();
+        for (cloud, name) in types {
+            for (_, region) in places.iter().filter(|place| place.0 == cloud) {
+                costs.push(self.price(&name, (cloud, *region), kept, estimate));
+            }
+            estimate.instance_types.insert(name);
+        }
+        match costs.into_iter().reduce(Cost::or) {
+            Some(cost) if estimate.unknowns.is_empty() => cost,
+            Some(cost) if lacks_types => cost.or(Cost::UNKNOWN),
+            Some(cost) => Cost { high: None, ..cost },
+            None => estimate.unknown(unlisted()),
+        }
+    }
+
+    /// The types in question. Whatever names none that the catalog lists may name one that a cloud does.
+    fn types(
+        &self,
+        request: &Request,
+        places: &BTreeSet<Place<'_>>,
+        estimate: &mut Estimate,
+    ) -> Vec<(CloudName, String)> {
+        let (selection, all) = (&request.selection, self.catalog.instance_types());
+        let is_reserved = |name: &String| {
+            request
+                .reservation_ids
+                .iter()
+                .any(|id| self.blocks.get(id).is_some_and(|it| it.as_ref() == Some(name)))
+        };
+        let lists_glob = |glob: &String| {
+            let glob = WildMatch::new_case_insensitive(glob);
+            all.iter().any(|hardware| glob.matches(&hardware.name))
+        };
+        let lists_alternative = |map: &BTreeMap<String, f64>| {
+            let alone = Selection { alternatives: vec![map.clone()], ..Selection::default() };
+            all.iter().any(|hardware| {
+                alone.judge(self.catalog, hardware, selection.names_in_full(hardware)).is_ok()
+            })
+        };
+        if !selection.instance_types.iter().all(lists_glob)
+            || !selection.alternatives.iter().all(lists_alternative)
+        {
+            estimate.unknown(unlisted());
+        }
+        all.iter()
+            .filter(|hardware| places.iter().any(|place| place.0 == hardware.cloud))
+            // A fleet that names only reservations falls back on their types.
+            .filter(|hardware| !selection.is_open() || is_reserved(&hardware.name))
+            .filter(|hardware| hardware.rdma || !request.settings.rdma)
+            .filter(|hardware| selection.judge(self.catalog, hardware, false).is_ok())
+            .map(|hardware| (hardware.cloud, hardware.name.clone()))
+            .collect()
+    }
+
+    fn price(&self, name: &str, (cloud, region): Place<'_>, kept: &[&Node], estimate: &mut Estimate) -> Cost {
+        let is_alike = |node: &&&Node| {
+            node.instance_type == name
+                && Some(node.region.as_str()) == region
+                && node.market == Market::OnDemand
+        };
+        if let Some(paid) = kept.iter().filter(is_alike).find_map(|node| node.hourly_cost) {
+            return Cost::of(Some(paid));
+        }
+        let Some(listed) = self.catalog.price(cloud, name, region.unwrap_or_default()) else {
+            let name = if self.hides_hardware { "a type".to_owned() } else { printable(name) };
+            return estimate.unknown(format!(
+                "The catalog has no price for {name}. Give one with --catalog-file, exclude the type, or {SET_A_BOUND}."
+            ));
+        };
+        estimate.uses_list_prices = true;
+        if !self.catalog.knows_price(cloud, name, region) {
+            estimate.unknown(unpriced_region(region.is_some()));
+        }
+        let regional = self.catalog.regional_prices(name).filter(|_| region.is_none());
+        regional.map(|price| Cost::of(Some(price))).fold(Cost::of(Some(listed.hourly)), Cost::or)
+    }
+}
+
+fn pending(subject: &str) -> String {
+    format!("{subject} known only during the apply. Apply what it depends on first, or {SET_A_BOUND}.")
+}
+
+fn unpriced_region(is_named: bool) -> String {
+    let priced = AWS_PRICED_REGIONS.join(", ");
+    match is_named {
+        true => format!(
+            "The built-in AWS prices hold in {priced}, and the fleet may land elsewhere. Give prices with \
+             --catalog-file, or {SET_A_BOUND}."
+        ),
+        false => format!(
+            "The plan does not tell the regions of this fleet, and prices differ. Write `regions` in the `aws` \
+             block as a list or one variable, or {SET_A_BOUND}."
+        ),
+    }
+}
+
+fn unlisted() -> String {
+    format!(
+        "The catalog lists no type for hardware that the fleet asks for. Add one with --catalog-file, or {SET_A_BOUND}."
+    )
+}
+
+/// Joins the plan's `after` and `after_unknown` into the value that the provider planned.
+fn planned(known: &Json, unknown: &Json) -> Value {
+    match unknown {
+        _ if !is_marked(unknown) => Value::of(known),
+        Json::Object(members) => {
+            let mut value = Value::of(known);
+            for (name, marks) in members.iter().filter(|(_, marks)| is_marked(marks)) {
+                value.set(name, planned(&known[name], marks));
+            }
+            value
+        }
+        Json::Array(elements) => Value::Value(Data::List(
+            elements.iter().enumerate().map(|(at, marks)| planned(&known[at], marks)).collect(),
+        )),
+        _ => Value::Unknown,
+    }
+}

@@ -1,0 +1,52 @@
+//! The conditions that a plan must meet.
+
+use model::text::{counted, dollars};
+use serde::Serialize;
+
+use super::cost::Cost;
+use super::fleets::FleetChange;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rules {
+    /// For all fleets together, once the plan is applied.
+    pub max_hourly_cost: Option<f64>,
+    pub deny_node_loss: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Verdict {
+    pub rule: &'static str,
+    pub passed: bool,
+    pub detail: String,
+}
+
+impl Rules {
+    pub(super) fn judge(&self, fleets: &[FleetChange], cost: Cost) -> Vec<Verdict> {
+        let loss = self.deny_node_loss.then(|| node_loss(fleets));
+        self.max_hourly_cost.map(|cap| cost_cap(cap, cost)).into_iter().chain(loss).collect()
+    }
+}
+
+fn cost_cap(cap: f64, cost: Cost) -> Verdict {
+    let passed = cost.high.is_some_and(|high| high <= cap);
+    let relation = match cost.high {
+        _ if passed => "is within",
+        _ if cost.low > cap => "is above",
+        Some(_) => "may be above",
+        None => "cannot be shown to be within",
+    };
+    let detail = format!("The hourly cost afterwards, {cost}, {relation} the limit of {}.", dollars(cap));
+    Verdict { rule: "max-hourly-cost", passed, detail }
+}
+
+fn node_loss(fleets: &[FleetChange]) -> Verdict {
+    let sure: usize = fleets.iter().map(|fleet| fleet.terminates.len()).sum();
+    let possible: usize = fleets.iter().map(|fleet| fleet.may_terminate.len()).sum();
+    let detail = match (sure, possible) {
+        (0, 0) => "No node is terminated.".to_owned(),
+        (_, 0) => format!("The plan terminates {}.", counted(sure, "node")),
+        (0, _) => format!("The plan may terminate {}.", counted(possible, "node")),
+        _ => format!("The plan terminates {}, and may terminate {possible} more.", counted(sure, "node")),
+    };
+    Verdict { rule: "deny-node-loss", passed: sure + possible == 0, detail }
+}

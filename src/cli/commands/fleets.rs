@@ -1,0 +1,210 @@
+//! `gpufleet fleets`: every fleet in reach, from the instances' tags alone.
+
+use std::process::ExitCode;
+
+use anyhow::bail;
+use engine::fleet::{self, DiscoveredFleet, NodeState};
+use engine::survey::{Clouds, sites_of};
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+use jiff::Timestamp;
+use model::catalog::CloudName;
+use model::cloud::{Fault, Instance, InstanceQuery, Market, Site};
+use model::text::{counted, hourly, some_of};
+use serde::Serialize;
+
+use super::output::{self, Answer, Table, Tone, cell};
+use super::scope::{CloudFlags, block_on};
+
+const FLEETS_PRICED_AT_ONCE: usize = 8;
+
+const EXAMPLES: &str = "\
+Examples:
+  gpufleet fleets
+  gpufleet fleets --region us-east-2 --region us-ashburn-1
+  gpufleet fleets --json | jq '.fleets[] | select(.finished | not)'
+
+Exit code: 0, or 4 when a region could not be listed and so the list may be incomplete.";
+
+/// List running fleets with their cost, and mark those that an interrupted apply left unfinished
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    scope: CloudFlags,
+}
+
+#[derive(Serialize)]
+struct Listing {
+    fleets: Vec<Entry>,
+    /// None when a price is unknown or a region could not be listed.
+    hourly_cost: Option<f64>,
+    searched: Vec<Site>,
+    unlisted: Vec<Unlisted>,
+}
+
+#[derive(Serialize)]
+pub struct Unlisted {
+    #[serde(flatten)]
+    pub site: Site,
+    pub detail: String,
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    id: String,
+    name: String,
+    finished: bool,
+    pub hourly_cost: Option<f64>,
+    import_id: Option<String>,
+    sweep_command: Option<String>,
+    pub nodes: Vec<NodeEntry>,
+}
+
+#[derive(Serialize)]
+pub struct NodeEntry {
+    pub id: String,
+    pub name: Option<String>,
+    cloud: CloudName,
+    region: String,
+    pub zone: String,
+    pub instance_type: String,
+    market: Market,
+    reservation_id: Option<String>,
+    state: NodeState,
+    pub launched_at: Option<Timestamp>,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let scope = arguments.scope.connect()?;
+    let listing = block_on(async move { list(&scope.clouds, sites_of(&scope.places().await?)).await })?;
+    if arguments.json {
+        output::json(&listing)?;
+    } else {
+        print(&listing)?;
+    }
+    for Unlisted { site, detail } in &listing.unlisted {
+        output::note(&format!("warning: {site} could not be listed, and may hold more: {detail}"));
+    }
+    Ok(if listing.unlisted.is_empty() { Answer::Yes } else { Answer::Unknown }.into())
+}
+
+async fn list(clouds: &Clouds, sites: Vec<Site>) -> anyhow::Result<Listing> {
+    let look =
+        |site: Site| async move { clouds.cloud(site.cloud)?.instances(&site, InstanceQuery::AnyFleet).await };
+    let answers = join_all(sites.iter().cloned().map(look)).await;
+    let (mut instances, mut searched, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    for (site, answer) in sites.into_iter().zip(answers) {
+        match answer {
+            Ok(listed) => {
+                instances.extend(listed);
+                searched.push(site);
+            }
+            Err(error) => failures.push((site, error)),
+        }
+    }
+    if searched.is_empty() {
+        let each =
+            failures.iter().map(|(site, error)| format!("cannot list {site}: {}", error.with_remedy()));
+        bail!("{}", each.format("\n"));
+    }
+    // Nothing can run in a region that the account has not enabled.
+    failures.retain(|(_, error)| error.fault != Fault::RegionClosed);
+    let unlisted = failures.into_iter().map(|(site, error)| Unlisted { site, detail: error.with_remedy() });
+    let unlisted = unlisted.collect_vec();
+
+    let found =
+        DiscoveredFleet::group(instances.into_iter().unique_by(|instance| instance.id.clone()).collect());
+    let namesakes = found.iter().map(|found| found.name.clone()).duplicates().collect_vec();
+    let entries = found.into_iter().map(|found| {
+        let exact_id = namesakes.contains(&found.name).then(|| found.exact_import_id());
+        async move {
+            let entry = describe(clouds, found).await;
+            Entry { import_id: entry.import_id.clone().map(|by_name| exact_id.unwrap_or(by_name)), ..entry }
+        }
+    });
+    let entries = entries.collect_vec();
+    let fleets: Vec<Entry> = stream::iter(entries).buffered(FLEETS_PRICED_AT_ONCE).collect().await;
+    let hourly_cost = total_cost(&fleets).filter(|_| unlisted.is_empty());
+    Ok(Listing { fleets, hourly_cost, searched, unlisted })
+}
+
+/// A fleet whose price cannot be looked up is shown all the same.
+pub async fn describe(clouds: &Clouds, found: DiscoveredFleet) -> Entry {
+    let node = |instance: &Instance| NodeEntry {
+        id: instance.id.clone(),
+        name: instance.name.clone(),
+        cloud: instance.site.cloud,
+        region: instance.site.region.clone(),
+        zone: instance.zone.name.clone(),
+        instance_type: instance.instance_type.clone(),
+        market: instance.market,
+        reservation_id: instance.reservation_id.clone(),
+        state: NodeState::of(instance.phase),
+        launched_at: instance.launched_at,
+    };
+    let mut nodes: Vec<NodeEntry> = found.instances.iter().map(node).collect();
+    // Names end in the rank, so shorter ones come first.
+    nodes.sort_by_key(|node| (node.name.as_ref().map(String::len), node.name.clone()));
+    let assembled = fleet::assemble(clouds, &mut found.clone()).await;
+    let finished = found.is_finished();
+    Entry {
+        finished,
+        hourly_cost: assembled.ok().and_then(|fleet| fleet.hourly_cost()),
+        import_id: finished.then(|| found.import_id()),
+        sweep_command: (!finished).then(|| found.sweep_command()),
+        nodes,
+        id: found.id,
+        name: found.name,
+    }
+}
+
+fn total_cost(fleets: &[Entry]) -> Option<f64> {
+    let total = fleets.iter().try_fold(0.0, |total, fleet| Some(total + fleet.hourly_cost?))?;
+    Some(model::text::rounded_dollars(total))
+}
+
+fn print(listing: &Listing) -> std::io::Result<()> {
+    let place = |site: &Site| match &site.compartment {
+        Some(compartment) => format!("{site} (only the compartment {compartment}; see --compartment)"),
+        None => site.to_string(),
+    };
+    let searched = some_of(listing.searched.iter().map(place));
+    if listing.fleets.is_empty() {
+        return output::say(&format!("No fleet is running in {searched}."));
+    }
+    let mut table = Table::new(["NAME", "ID", ">NODES", "TYPE", "ZONE", "MARKET", ">COST", "STATUS"]);
+    for fleet in &listing.fleets {
+        let each = |part: fn(&NodeEntry) -> String| cell(some_of(fleet.nodes.iter().map(part).unique()));
+        let idle = fleet.nodes.iter().filter(|node| node.state != NodeState::Running).count();
+        table.row([
+            cell(&fleet.name),
+            cell(&fleet.id),
+            cell(fleet.nodes.len()),
+            each(|node| node.instance_type.clone()),
+            each(|node| node.zone.clone()),
+            each(|node| node.market.to_string()),
+            cell(hourly(fleet.hourly_cost)),
+            match (fleet.finished, idle) {
+                (false, _) => Tone::Bad.cell("unfinished"),
+                (true, 0) => Tone::Good.cell("running"),
+                (true, idle) => Tone::Doubtful.cell(format!("{idle} not running")),
+            },
+        ]);
+    }
+    table.print()?;
+    let cost = hourly(total_cost(&listing.fleets));
+    output::say(&format!("\n{} in {searched}: {cost}.", counted(listing.fleets.len(), "fleet")))?;
+    let commands = listing.fleets.iter().filter_map(|fleet| fleet.sweep_command.as_ref()).join("\n  ");
+    if commands.is_empty() {
+        return Ok(());
+    }
+    output::say(&format!(
+        "\nAn unfinished fleet's apply was interrupted, or is still running. Applying the same configuration \
+         adopts its nodes. To terminate them instead:\n\n  {commands}"
+    ))
+}

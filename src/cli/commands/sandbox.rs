@@ -1,0 +1,131 @@
+//! `gpufleet sandbox`: serves the local clouds, for one command or until interrupted.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode, ExitStatus};
+
+use anyhow::Context;
+use sandbox::{Sandbox, Scenario};
+use signals::Signals;
+
+use super::sandbox_environment::Environment;
+
+const EXAMPLES: &str = "\
+Examples:
+  gpufleet sandbox -- terraform apply
+  gpufleet sandbox --scenario scarce.hcl -- tofu test
+  gpufleet sandbox -- bash        Several commands against one sandbox
+  gpufleet sandbox > sandbox.env  Then, in another shell: . ./sandbox.env
+
+The sandbox forgets everything when it ends. It redirects tools through their environment, so credentials \
+and endpoints that are written in a configuration still apply.";
+
+/// Run a local cloud with scarce GPUs, to try fleets and test modules at no cost
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// Capacity, quotas, reservations and faults [default: a built-in scenario]
+    #[arg(long, value_name = "FILE.hcl")]
+    scenario: Option<PathBuf>,
+    /// A loopback address and port. Port 0 picks a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
+    listen: SocketAddr,
+    /// Run this against the sandbox and exit with its code. Without it, print the variables to set and serve
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+#[tokio::main]
+pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let scenario = arguments.scenario.as_deref().map_or_else(|| Ok(Scenario::builtin()), Scenario::load)?;
+    let mut signals = Signals::catch().context("cannot catch signals")?;
+    let sandbox = Sandbox::start(scenario, arguments.listen).await?;
+    let scratch = tempfile::tempdir().context("cannot make a scratch folder; check TMPDIR")?;
+    let environment = Environment::new(&sandbox, scratch.path())?;
+
+    let Some((program, rest)) = arguments.command.split_first() else {
+        io::stdout().write_all(environment.script().as_bytes())?;
+        writeln!(io::stderr(), "The sandbox is at {}. Ctrl-C ends it.", sandbox.url())?;
+        signals.next(None).await;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let mut command = Command::new(program);
+    environment.apply_to(command.args(rest));
+    let mut child = match tokio::process::Command::from(command).spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            writeln!(io::stderr(), "error: cannot run {program:?}: {error}")?;
+            // As shells do.
+            return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
+        }
+    };
+    // An interrupted client still needs its cloud in order to settle.
+    loop {
+        let id = child.id();
+        tokio::select! {
+            status = child.wait() => return Ok(exit_code(status?)),
+            () = signals.next(id) => {}
+        }
+    }
+}
+
+fn exit_code(status: ExitStatus) -> ExitCode {
+    let code = status.code();
+    #[cfg(unix)]
+    let code = code.or(std::os::unix::process::ExitStatusExt::signal(&status).map(|signal| 128 + signal));
+    code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
+}
+
+#[cfg(unix)]
+mod signals {
+    use rustix::process::{Pid, Signal, kill_process};
+    use tokio::signal::unix::{self, SignalKind, signal};
+
+    pub struct Signals {
+        interrupt: unix::Signal,
+        terminate: unix::Signal,
+        hangup: unix::Signal,
+    }
+
+    impl Signals {
+        pub fn catch() -> std::io::Result<Self> {
+            Ok(Self {
+                interrupt: signal(SignalKind::interrupt())?,
+                terminate: signal(SignalKind::terminate())?,
+                hangup: signal(SignalKind::hangup())?,
+            })
+        }
+
+        /// Waits for a signal, and sees to it that `child` gets it too.
+        pub async fn next(&mut self, child: Option<u32>) {
+            let signal = tokio::select! {
+                // The terminal sends Ctrl-C to the child as well, and a second makes a client drop its state.
+                _ = self.interrupt.recv() => return,
+                _ = self.terminate.recv() => Signal::TERM,
+                _ = self.hangup.recv() => Signal::HUP,
+            };
+            if let Some(child) = child.and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+                // It may have ended already.
+                let _ = kill_process(child, signal);
+            }
+        }
+    }
+}
+
+#[cfg(windows)]
+mod signals {
+    pub struct Signals(tokio::signal::windows::CtrlC);
+
+    impl Signals {
+        pub fn catch() -> std::io::Result<Self> {
+            tokio::signal::windows::ctrl_c().map(Self)
+        }
+
+        /// Waits for Ctrl-C, which the console sends to the child as well.
+        pub async fn next(&mut self, _child: Option<u32>) {
+            self.0.recv().await;
+        }
+    }
+}

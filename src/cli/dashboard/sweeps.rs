@@ -1,0 +1,121 @@
+//! What the dashboard does with nobody asking.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use engine::offers::Selection;
+use engine::probe::{Answer, Fate, Method, sweep};
+use futures::future::join_all;
+use itertools::Itertools;
+use model::cloud::Site;
+use model::text::dollars;
+use tokio::time::sleep;
+
+use super::board::Board;
+use super::known::is_answer;
+use super::log;
+
+/// By then, a reservation that a running probe might have owned counts as leaked.
+const SECOND_LOOK: Duration = Duration::from_mins(11);
+
+pub fn start(board: &Arc<Board>) {
+    board.memory().is_sweeping = true;
+    board.tasks.spawn(cancel_leaks(Arc::clone(board)));
+    board.tasks.spawn(keep_fresh(Arc::clone(board)));
+}
+
+/// False when the dashboard is stopping.
+async fn pause(board: &Board, time: Duration) -> bool {
+    board.stop.run_until_cancelled(sleep(time)).await.is_some() && !board.stop.is_cancelled()
+}
+
+async fn cancel_leaks(board: Arc<Board>) {
+    while let Some(swept) = board.stop.run_until_cancelled(sweep(&board.clouds, &board.settings.sites)).await
+    {
+        swept.leaks.iter().for_each(log);
+        for (site, error) in &swept.unread {
+            log(format_args!("Cannot look for leaked reservations in {site}: {}", error.with_remedy()));
+        }
+        if swept.leaks.iter().all(|leak| leak.fate == Fate::Cancelled) || !pause(&board, SECOND_LOOK).await {
+            return;
+        }
+    }
+}
+
+async fn keep_fresh(board: Arc<Board>) {
+    let settings = &board.settings;
+    // This is free. It gives the grid its rows, and shows which of them the cache can answer.
+    let survey = sweep_families(&board, Method::Inspect, settings.stale_after).await;
+    let Some(every) = settings.refresh_every else {
+        if settings.is_sandbox {
+            sweep_families(&board, Method::Reserve, settings.stale_after).await;
+        }
+        board.memory().is_sweeping = false;
+        return;
+    };
+    let mut wait = every.saturating_sub(age_of_cache(&board, survey).await.unwrap_or(every));
+    if !wait.is_zero() {
+        log(format_args!("The cache is fresh, so the first sweep is in {} s.", wait.as_secs()));
+    }
+    loop {
+        board.memory().is_sweeping = wait.is_zero();
+        if !pause(&board, wait).await {
+            return;
+        }
+        board.memory().is_sweeping = true;
+        // What somebody has just probed is not paid for again.
+        sweep_families(&board, Method::Reserve, every / 2).await;
+        wait = every;
+    }
+}
+
+/// That of the oldest answer among the zones of `survey`. None when one of them has none.
+async fn age_of_cache(board: &Board, survey: Option<Answer>) -> Option<Duration> {
+    let (survey, known) = (survey?, board.known().await.ok()?);
+    let times = survey.results.iter().map(|it| Some(known.about(it).filter(|it| is_answer(it))?.checked_at));
+    // None is the least of all.
+    let oldest = times.min().flatten()?;
+    Some(board.clouds.clock.now().duration_since(oldest).try_into().unwrap_or_default())
+}
+
+/// Asks about the smallest size of each GPU family.
+async fn sweep_families(board: &Board, method: Method, max_age: Duration) -> Option<Answer> {
+    let outcome = board.ask(Selection::default(), &board.settings.sites, method, max_age).await;
+    let problems = match &outcome {
+        Ok(answer) => {
+            join_all(board.settings.sites.iter().map(|site| fill_gaps(board, answer, site, max_age))).await;
+            if method == Method::Reserve {
+                log(format_args!("Swept, for about {}.", dollars(answer.cost)));
+            }
+            let unlisted = answer.results.iter().filter(|finding| finding.instance_type.is_none());
+            (unlisted.map(|finding| format!("{}: {}", finding.region, finding.detail)))
+                .chain(answer.has_leaked.then(|| answer.warnings.join(" ")))
+                .chain(
+                    (answer.skipped_cost > 0.0)
+                        .then(|| "The hourly budget cut the last sweep short.".to_owned()),
+                )
+                .join(" ")
+        }
+        Err(error) => format!("The last sweep failed. {error}"),
+    };
+    let problem = Some(problems).filter(|text| !text.is_empty());
+    problem.iter().for_each(log);
+    board.memory().problem = problem;
+    outcome.ok()
+}
+
+/// A sweep says nothing of a family that a region lacks. Asked by name, which is free, the region does.
+async fn fill_gaps(board: &Board, swept: &Answer, site: &Site, max_age: Duration) {
+    let on_cloud = swept.results.iter().filter(|finding| finding.cloud == site.cloud);
+    let regions = on_cloud.filter_map(|it| Some((it.instance_type.as_ref()?, &it.region))).into_group_map();
+    let gaps = regions.into_iter().filter(|(_, regions)| !regions.contains(&&site.region));
+    // A name that neither the catalog nor the region knows would be refused as a mistake.
+    let names =
+        gaps.map(|(name, _)| name.clone()).filter(|name| board.clouds.catalog.instance_type(name).is_some());
+    let selection = Selection { instance_types: names.collect(), ..Selection::default() };
+    if !selection.is_open()
+        && let Err(error) = board.ask(selection, std::slice::from_ref(site), Method::Inspect, max_age).await
+    {
+        log(format_args!("Cannot tell what {site} offers. {error}"));
+    }
+}

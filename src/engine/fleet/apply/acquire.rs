@@ -1,0 +1,346 @@
+//! Getting nodes from one offer: the calls and their tokens.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+use model::cloud::{
+    Backoff, Cloud, CloudError, CloudResult, Fault, Instance, InstanceQuery, Launch, Market, Phase, tag,
+};
+use tokio::time::{Instant, sleep};
+
+use super::{Halt, Run};
+use crate::fleet::discover::CONCURRENCY;
+use crate::fleet::state::TIME_TO_APPEAR;
+use crate::fleet::waiting::{Grace, pause, polling};
+use crate::fleet::{FleetError, Node, NodeState, node_name, spec_hash};
+use crate::offers::Offer;
+
+const UNANSWERED_ATTEMPTS: u32 = 6;
+pub(super) const SETTLING_ATTEMPTS: u32 = 6;
+const THROTTLED_PATIENCE: Duration = Duration::from_mins(5);
+
+/// How many nodes an offer is asked for.
+#[derive(Clone, Copy)]
+pub(super) struct Bid {
+    pub at_least: u32,
+    pub at_most: u32,
+    /// The lowest vacant ranks go to preferred offers, so that scaling down removes their nodes last.
+    pub ranks_to_leave: u32,
+}
+
+impl Bid {
+    pub fn any_of(at_most: u32) -> Self {
+        Self { at_least: 1, at_most, ranks_to_leave: 0 }
+    }
+}
+
+/// Why a launch gave no instances.
+struct Miss {
+    error: CloudError,
+    /// It may have launched some all the same.
+    is_unsettled: bool,
+    at_most: u32,
+    at_least: u32,
+}
+
+impl Miss {
+    /// How many nodes it may have left running. A token is spent as soon as one node of its batch is gone.
+    fn in_doubt(&self) -> u32 {
+        let is_spent_batch = self.error.fault == Fault::TokenSpent && self.at_most > 1;
+        if self.is_unsettled || is_spent_batch { self.at_most } else { 0 }
+    }
+}
+
+/// The subnets to try in turn, and whether that is guesswork: with subnets unreadable, the only way to learn
+/// which is in the offer's zone is to be refused the others.
+pub(super) fn subnets_to_ask(offer: &Offer) -> (Vec<Option<String>>, bool) {
+    match &offer.subnets {
+        Some(subnets) => (subnets.iter().map(|subnet| Some(subnet.id.clone())).collect(), false),
+        None if offer.location.subnet_ids.is_empty() => (vec![None], false),
+        None => (offer.location.subnet_ids.iter().cloned().map(Some).collect(), true),
+    }
+}
+
+impl Run<'_> {
+    /// Returns how many nodes of the offer came up. Fewer than `at_least` may, where one call is not enough
+    /// to ask for them all, or where some die while starting.
+    pub(super) async fn acquire(&mut self, offer: &Offer, bid: Bid) -> Result<u32, Halt> {
+        self.await_departures(|node| node.site == offer.site && node.zone.name == offer.zone.name).await?;
+        let before = self.fleet.held_count();
+        let (subnets, is_guessing) = subnets_to_ask(offer);
+        let (mut next, mut refusal) = (0, None);
+        while let Some(subnet) = subnets.get(next) {
+            self.may_continue()?;
+            let accepted = self.fleet.held_count() - before;
+            let rest = Bid {
+                at_least: bid.at_least.saturating_sub(accepted).max(1),
+                at_most: bid.at_most - accepted,
+                ..bid
+            };
+            refusal = self.launch(offer, subnet.clone(), rest).await?;
+            match refusal.as_ref().map(|miss| miss.error.fault) {
+                Some(Fault::SubnetFull | Fault::Denied) => next += 1,
+                Some(Fault::Mistake) if is_guessing => next += 1,
+                // Nodes that this run gave back may be what still fills the quota.
+                Some(Fault::Quota) if self.await_departures(|node| node.site == offer.site).await? => {}
+                _ => break,
+            }
+        }
+        if let Some(miss) = refusal.take_if(|miss| miss.error.fault == Fault::Credentials) {
+            return Err(FleetError::while_doing(format!("launch {offer}"))(miss.error).into());
+        }
+        let mut is_mistake =
+            refusal.is_some_and(|miss| self.note_refusal(offer, miss.at_least, &miss.error)) && !is_guessing;
+        for death in self.await_running().await? {
+            is_mistake |= self.note_refusal(offer, 1, &death);
+        }
+        if is_mistake { Err(Halt::Refused) } else { Ok(self.fleet.held_count().saturating_sub(before)) }
+    }
+
+    /// Says whether the refusal would be the same anywhere.
+    fn note_refusal(&mut self, offer: &Offer, count: u32, error: &CloudError) -> bool {
+        tracing::info!(fleet = self.spec.name, %offer, %error, "refused");
+        self.attempts.note_refusal(offer, count, error);
+        if error.fault == Fault::Capacity {
+            self.clouds.note_refusal(offer.key());
+        }
+        matches!(error.fault, Fault::Mistake | Fault::Settling)
+    }
+
+    /// Sends as many calls as it takes: the first alone, so that an empty zone is asked once.
+    async fn launch(
+        &mut self,
+        offer: &Offer,
+        subnet_id: Option<String>,
+        bid: Bid,
+    ) -> Result<Option<Miss>, Halt> {
+        let Bid { at_least, at_most, ranks_to_leave } = bid;
+        let cloud = self.clouds.cloud(offer.site.cloud).map_err(FleetError::while_doing("launch"))?;
+        let mut template = self.template(cloud, offer, subnet_id);
+        if template.settings.rdma {
+            match cloud.prepare_fabric(&template).await {
+                Ok(fabric) => template.fabric = Some(fabric),
+                Err(error) => return Ok(Some(Miss { error, is_unsettled: false, at_least, at_most })),
+            }
+        }
+        let ranks = self.fleet.missing().skip(ranks_to_leave as usize).take(at_most as usize).collect_vec();
+        let batch_size = cloud.batch_limit().max(1);
+        let batches = ranks.chunks(batch_size as usize).zip(0..).map(|(ranks, position)| {
+            self.launches += 1;
+            let size = ranks.len() as u32;
+            let launch = Launch {
+                at_least: at_least.saturating_sub(position * batch_size).clamp(1, size),
+                at_most: size,
+                token: format!("{}-{}", self.context.nonce, self.launches),
+                name: node_name(&self.spec.name, ranks.first().copied().unwrap_or(0)),
+                ..template.clone()
+            };
+            (ranks, launch)
+        });
+        let batches = batches.collect_vec();
+        let stop = AtomicBool::new(false);
+        let (run, stop) = (&*self, &stop);
+        let calls = batches.iter().map(|(ranks, launch)| async move {
+            if stop.load(Ordering::Relaxed) || run.may_continue().is_err() {
+                return None;
+            }
+            let outcome = run.send_in_time(cloud, launch).await;
+            stop.fetch_or(
+                outcome.as_ref().map_or(true, |instances| instances.len() < ranks.len()),
+                Ordering::Relaxed,
+            );
+            Some((*ranks, outcome))
+        });
+        let mut calls = calls.collect_vec().into_iter();
+        let mut outcomes = Vec::from_iter(futures::future::OptionFuture::from(calls.next()).await);
+        outcomes.extend(stream::iter(calls).buffer_unordered(CONCURRENCY).collect::<Vec<_>>().await);
+        let mut misses = Vec::new();
+        for (ranks, outcome) in outcomes.into_iter().flatten() {
+            match outcome {
+                Ok(instances) => self.admit(offer, ranks.iter().copied().zip(instances)),
+                Err(miss) => misses.push(miss),
+            }
+        }
+        self.checkpoint_gains();
+        let in_doubt = misses.iter().map(Miss::in_doubt).sum();
+        match misses.into_iter().max_by_key(|miss| (miss.is_unsettled, miss.in_doubt())) {
+            Some(miss) if in_doubt > 0 => self.reconcile(offer, &ranks, miss, in_doubt).await,
+            miss => Ok(miss),
+        }
+    }
+
+    pub(super) fn template(&self, cloud: &dyn Cloud, offer: &Offer, subnet_id: Option<String>) -> Launch {
+        let settings = self.spec.request.settings_at(&offer.location);
+        let mut tags = self.spec.request.tags.clone();
+        let ours = [
+            (tag::NAME, self.spec.name.clone()),
+            (tag::ID, self.fleet.id.clone()),
+            (tag::SPEC, spec_hash(&settings)),
+        ];
+        tags.extend(ours.map(|(key, value)| (key.to_owned(), value)));
+        if !self.is_create || cloud.tags_are_fixed(offer.market) {
+            tags.insert(tag::OWNED.to_owned(), super::labels::OWNED.to_owned());
+        }
+        Launch {
+            site: offer.site.clone(),
+            zone: offer.zone.name.clone(),
+            subnet_id,
+            instance_type: offer.hardware.name.clone(),
+            market: offer.market,
+            reservation: offer.reservation.clone(),
+            at_least: 1,
+            at_most: 1,
+            token: String::new(),
+            image: offer.image.clone(),
+            settings,
+            fabric: None,
+            fleet_name: self.spec.name.clone(),
+            name: String::new(),
+            tags,
+        }
+    }
+
+    async fn send_in_time(&self, cloud: &dyn Cloud, launch: &Launch) -> Result<Vec<Instance>, Miss> {
+        let sent = self.limits.within(Grace::Launch, async { Ok(self.send(cloud, launch).await) }).await;
+        sent.unwrap_or_else(|_: FleetError| {
+            let cause = format!("None had come when {}.", self.limits.cause());
+            let error = CloudError::new(Fault::Unanswered, "launch", "", &cause);
+            Err(Miss { error, is_unsettled: true, at_least: launch.at_least, at_most: launch.at_most })
+        })
+    }
+
+    /// Repeats one request, with one token, until its outcome is known.
+    async fn send(&self, cloud: &dyn Cloud, launch: &Launch) -> Result<Vec<Instance>, Miss> {
+        let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(20));
+        let give_up = Instant::now() + THROTTLED_PATIENCE;
+        let (mut unanswered, mut settling) = (0, 0);
+        loop {
+            let error = match cloud.launch(launch).await {
+                Ok(instances) => return Ok(instances),
+                Err(error) => error,
+            };
+            unanswered += u32::from(error.fault == Fault::Unanswered);
+            settling += u32::from(error.fault == Fault::Settling);
+            // These answers come after the cloud has looked at the token, so they speak for earlier tries too.
+            let is_verdict = matches!(
+                error.fault,
+                Fault::Capacity
+                    | Fault::Quota
+                    | Fault::Unsupported
+                    | Fault::SubnetFull
+                    | Fault::Mistake
+                    | Fault::TokenSpent
+            );
+            let is_unsettled = unanswered > 0 && !is_verdict;
+            let has_patience =
+                unanswered < UNANSWERED_ATTEMPTS && settling < SETTLING_ATTEMPTS && Instant::now() < give_up;
+            let goes_on = error.fault.is_transient()
+                && has_patience
+                && if is_unsettled {
+                    sleep(backoff.next_pause()).await;
+                    true
+                } else {
+                    self.limits.pause(backoff.next_pause()).await
+                };
+            if !goes_on {
+                return Err(Miss { error, is_unsettled, at_least: launch.at_least, at_most: launch.at_most });
+            }
+        }
+    }
+
+    /// After launches of up to `in_doubt` nodes whose outcome the token could not tell, the listing may.
+    async fn reconcile(
+        &mut self,
+        offer: &Offer,
+        ranks: &[u32],
+        miss: Miss,
+        in_doubt: u32,
+    ) -> Result<Option<Miss>, Halt> {
+        // A spent token proves a launch, so its nodes are worth waiting for.
+        let patience = if miss.is_unsettled { Duration::ZERO } else { TIME_TO_APPEAR.unsigned_abs() };
+        let (mut backoff, give_up) = (polling(), Instant::now() + patience);
+        let (found, is_complete) = loop {
+            let listed = self.unheard_of(offer).await;
+            let is_overdue = !miss.is_unsettled && listed.is_ok() && Instant::now() >= give_up;
+            let found = listed.unwrap_or_default();
+            // By the time that one node of a batch runs, the listing has the others.
+            let has_caught_up = !miss.is_unsettled && found.iter().any(|it| it.phase == Phase::Running);
+            let is_complete = found.len() >= in_doubt as usize || has_caught_up || is_overdue;
+            if is_complete
+                || !pause(backoff.next_pause(), give_up.min(self.limits.deadline), self.context.cancel).await
+            {
+                break (found, is_complete);
+            }
+        };
+        let (alive, dead): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.phase.is_alive());
+        self.leaving.extend(dead.iter().map(|instance| Node::new(instance, None)));
+        self.seen.extend(dead.into_iter().map(|instance| (instance.id.clone(), instance)));
+        let is_vacant = |rank: &u32| matches!(self.fleet.nodes.get(rank), Some(None));
+        let vacant = ranks.iter().copied().filter(is_vacant).collect_vec();
+        let has_all = alive.len() >= in_doubt as usize;
+        self.admit(offer, vacant.into_iter().zip(alive));
+        self.checkpoint_gains();
+        if is_complete {
+            Ok((!has_all).then_some(miss))
+        } else {
+            Err(FleetError::Unsettled { offer: offer.to_string(), error: miss.error }.into())
+        }
+    }
+
+    /// The fleet's instances, dead or alive, that a launch from the offer would make and no reply told of.
+    async fn unheard_of(&self, offer: &Offer) -> CloudResult<Vec<Instance>> {
+        let cloud = self.clouds.cloud(offer.site.cloud)?;
+        let mut listed = cloud.instances(&offer.site, InstanceQuery::FleetId(&self.fleet.id)).await?;
+        let (key, spec) = (offer.key(), spec_hash(&self.spec.request.settings_at(&offer.location)));
+        listed.retain(|instance| {
+            // One that is not running may not show its reservation.
+            let is_in_market = match (&instance.reservation_id, instance.phase) {
+                (None, phase) if phase != Phase::Running && key.market == Market::Reserved => {
+                    instance.market != Market::Spot
+                }
+                (id, _) => (instance.market, id) == (key.market, &key.reservation_id),
+            };
+            is_in_market
+                && self.fleet.is_marked_on(instance)
+                && !self.seen.contains_key(&instance.id)
+                // A young survivor may have been missing from every listing so far.
+                && !self.fleet.held().any(|(_, node)| node.id == instance.id)
+                && (&instance.zone.name, &instance.instance_type) == (&key.zone, &key.instance_type)
+                && instance.tag(tag::SPEC) == Some(&spec)
+        });
+        Ok(listed)
+    }
+
+    fn checkpoint_gains(&self) {
+        if !self.gained.is_empty() {
+            self.checkpoint();
+        }
+    }
+
+    fn admit(&mut self, offer: &Offer, launched: impl Iterator<Item = (u32, Instance)>) {
+        let key = offer.key();
+        for (rank, instance) in launched {
+            let node = Node {
+                // The reply to a launch may not show these yet.
+                market: offer.market,
+                reservation_id: key.reservation_id.clone(),
+                picked_by_reservation: key.reservation_id.is_some(),
+                zone: offer.zone.clone(),
+                settings_hash: Some(spec_hash(&self.spec.request.settings_at(&offer.location))),
+                state: NodeState::Starting,
+                // By our clock, which is the one that it will be compared with.
+                launched_at: Some(self.clouds.clock.now()),
+                ..Node::new(&instance, offer.hourly())
+            };
+            self.fleet
+                .hardware
+                .entry(node.instance_type.clone())
+                .or_insert_with(|| (*offer.hardware).clone());
+            self.fleet.nodes.insert(rank, Some(node));
+            self.gained.insert(rank);
+            self.seen.insert(instance.id.clone(), instance);
+        }
+    }
+}

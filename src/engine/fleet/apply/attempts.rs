@@ -1,0 +1,195 @@
+//! What each offer said, both to avoid asking twice and to tell the user.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use model::cloud::{CloudError, Fault, Market, Site};
+use model::text::counted;
+
+use crate::fleet::Spec;
+use crate::offers::{Offer, OfferKey, Ranking};
+
+const MOST_LINES: usize = 200;
+
+#[derive(Default)]
+pub(super) struct Attempts {
+    /// In the order in which they first happened, each with how often.
+    entries: Vec<(String, u32)>,
+    fell_back: bool,
+    /// Why the last ranking left offers out.
+    rejections: Vec<String>,
+    was_refused_capacity: bool,
+    begins: Option<jiff::Timestamp>,
+    /// For this round: the fewest nodes that each offer could not supply, through one `location` block or any.
+    refused: HashMap<OfferKey, HashMap<Option<usize>, u32>>,
+    /// For this round: the fewest units that each quota could not supply. Compartments have quotas of their own.
+    exhausted: HashMap<String, HashMap<Site, f64>>,
+    /// For this round: how many nodes each offer has supplied.
+    taken: HashMap<OfferKey, u32>,
+    /// For this round: the offers whose last launch was throttled, denied or unanswered.
+    unheard: HashSet<OfferKey>,
+    closed: BTreeSet<Site>,
+}
+
+impl Attempts {
+    pub fn begin_round(&mut self) {
+        self.refused.clear();
+        self.exhausted.clear();
+        self.taken.clear();
+        self.unheard.clear();
+    }
+
+    pub fn note_ranking(&mut self, ranking: &Ranking) {
+        self.rejections = ranking.explanations();
+        self.begins = ranking.begins();
+    }
+
+    pub fn note(&mut self, offer: &Offer, what: impl std::fmt::Display) {
+        self.add(format!("{offer}: {what}"));
+    }
+
+    /// Notes something that kept the fleet from an offer.
+    pub fn note_setback(&mut self, offer: &Offer, what: impl std::fmt::Display) {
+        self.fell_back = true;
+        self.note(offer, what);
+    }
+
+    fn add(&mut self, line: String) {
+        match self.entries.iter_mut().find(|(known, _)| *known == line) {
+            Some((_, times)) => *times += 1,
+            None => self.entries.push((line, 1)),
+        }
+    }
+
+    /// Notes that the offer could not supply `count` nodes.
+    pub fn note_refusal(&mut self, offer: &Offer, count: u32, error: &CloudError) {
+        let mut said = error.with_remedy();
+        // Only these depend on how many were asked for.
+        let is_about_size = matches!(error.fault, Fault::Capacity | Fault::Quota | Fault::SubnetFull);
+        // Another location in the same zone has other subnets, and may have another compartment or image.
+        let is_about_zone = matches!(error.fault, Fault::Capacity | Fault::Throttled | Fault::Unanswered);
+        self.bar(offer, offer.block.filter(|_| !is_about_zone), if is_about_size { count } else { 1 });
+        self.was_refused_capacity |= error.fault == Fault::Capacity;
+        match (error.fault, &offer.quota, offer.pool()) {
+            (Fault::Quota, Some(quota), Some(pool)) => {
+                self.exhausted
+                    .entry(pool)
+                    .or_default()
+                    .insert(offer.site.clone(), f64::from(count) * quota.per_node);
+                said = format!("{} Ask for an increase of {quota} in {}.", said, offer.site);
+            }
+            (Fault::Throttled | Fault::Denied | Fault::Unanswered, ..) => self.unheard.extend([offer.key()]),
+            (Fault::Capacity, ..) => drop(self.unheard.remove(&offer.key())),
+            (Fault::RegionClosed, ..) => drop(self.closed.insert(offer.site.clone())),
+            _ => {}
+        }
+        self.note_setback(offer, said);
+    }
+
+    /// For the rest of the round, the offer is not asked for `count` nodes or more.
+    fn bar(&mut self, offer: &Offer, block: Option<usize>, count: u32) {
+        let fewest = self.refused.entry(offer.key()).or_default().entry(block).or_insert(count);
+        *fewest = count.min(*fewest);
+    }
+
+    fn fewest_refused(&self, offer: &Offer) -> Option<u32> {
+        let by_block = self.refused.get(&offer.key())?;
+        [None, offer.block].iter().filter_map(|block| by_block.get(block)).min().copied()
+    }
+
+    /// The markets that may have room, although a launch there got nothing.
+    pub fn unheard(&self) -> impl Iterator<Item = Market> {
+        self.unheard.iter().map(|key| key.market)
+    }
+
+    pub fn note_taken(&mut self, offer: &Offer, count: u32) {
+        *self.taken.entry(offer.key()).or_default() += count;
+    }
+
+    pub fn taken(&self, offer: &Offer) -> u32 {
+        self.taken.get(&offer.key()).copied().unwrap_or(0)
+    }
+
+    /// Whether the offer is known to have not one node more.
+    pub fn is_spent(&self, offer: &Offer) -> bool {
+        self.fewest_refused(offer) == Some(1) || offer.room().is_some_and(|room| room <= self.taken(offer))
+    }
+
+    /// Lets an offer be asked again for nodes that were given back.
+    pub fn allow_more(&mut self, offer: &Offer, count: u32) {
+        self.taken.remove(&offer.key());
+        self.refused.entry(offer.key()).or_default().values_mut().for_each(|fewest| *fewest += count);
+        if let (Some(quota), Some(pool)) = (&offer.quota, offer.pool()) {
+            let by_site = self.exhausted.entry(pool).or_default();
+            by_site.values_mut().for_each(|units| *units += f64::from(count) * quota.per_node);
+        }
+    }
+
+    pub fn close(&mut self, site: Site, error: &CloudError) {
+        self.fell_back = true;
+        self.add(format!(
+            "{site}: not used, because its instances cannot be listed: {}",
+            error.with_remedy()
+        ));
+        self.closed.insert(site);
+    }
+
+    /// Whether asking the offer for `count` nodes could get another answer than those already heard.
+    pub fn may_ask(&mut self, offer: &Offer, count: u32) -> bool {
+        if self.closed.contains(&offer.site)
+            || self.fewest_refused(offer).is_some_and(|fewest| count >= fewest)
+        {
+            return false;
+        }
+        let exhausted = offer.quota.as_ref().zip(offer.pool()).filter(|(quota, pool)| {
+            let units = self.exhausted.get(pool).and_then(|by_site| by_site.get(&offer.site));
+            units.is_some_and(|units| f64::from(count) * quota.per_node >= *units)
+        });
+        let Some((quota, _)) = exhausted else { return true };
+        self.note_setback(offer, format_args!("skipped, because it shares the quota {}", quota.code));
+        self.bar(offer, offer.block, count);
+        false
+    }
+
+    pub fn fell_back(&self) -> bool {
+        self.fell_back
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let entry = |(line, times): &(String, u32)| {
+            if *times == 1 { line.clone() } else { format!("{line} ({times} times)") }
+        };
+        let more = self
+            .entries
+            .len()
+            .checked_sub(MOST_LINES + 1)
+            .map(|more| format!("and {}", counted(more + 1, "more attempt")));
+        self.entries
+            .iter()
+            .take(MOST_LINES)
+            .map(entry)
+            .chain(more)
+            .chain(self.rejections.iter().cloned())
+            .collect()
+    }
+
+    /// What to try after every offer has been heard.
+    pub fn advice(&self, spec: &Spec) -> String {
+        if let Some(start) = self.begins {
+            return format!(
+                "Its reservation begins at {start}. Apply after that, set `wait_for_capacity` to reach it, or set \
+                 `min_node_count = 0` to wait across applies."
+            );
+        }
+        if spec.request.reservation_ids.is_empty() && spec.request.open_markets().next().is_none() {
+            return "`reservation_ids` is empty, and `markets` names no other market.".to_owned();
+        }
+        if !self.was_refused_capacity {
+            return "No offer could supply the rest.".to_owned();
+        }
+        let fewer = if spec.min_node_count == spec.node_count { ", `min_node_count`" } else { "" };
+        format!(
+            "No offer could supply the rest. More locations, `fallback_accelerators`, `markets`{fewer} or \
+             `wait_for_capacity` improve the odds."
+        )
+    }
+}

@@ -1,0 +1,136 @@
+//! Giving each node its name and tags. The mark that finishes a fleet goes on last.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+use model::cloud::{CloudError, CloudResult, Fault, Instance, LabelChange, Site, tag};
+use model::text::some_of;
+use tokio::time::{Instant, sleep};
+
+use super::Run;
+use crate::fleet::discover::{CONCURRENCY, observe};
+use crate::fleet::waiting::{Grace, Lookout, polling};
+use crate::fleet::{FleetError, Node, node_name};
+use crate::survey::Clouds;
+
+/// The value of the owned tag, which is also the version of the tags' format.
+pub(super) const OWNED: &str = "1";
+
+/// How long a cloud may take to know an instance, and to show a change to it.
+const PATIENCE: Duration = Duration::from_mins(1);
+
+/// Instances that need the same change.
+type Batches<'a> = BTreeMap<(&'a Site, LabelChange), Vec<String>>;
+
+impl Run<'_> {
+    /// Sets what differs, and removes those of `former_keys` that are wanted no more.
+    pub(super) async fn label(&mut self, former_keys: &[String]) -> Result<(), FleetError> {
+        let mut wanted = self.spec.request.tags.clone();
+        let ours = [(tag::NAME, self.spec.name.as_str()), (tag::ID, &self.fleet.id), (tag::OWNED, OWNED)];
+        wanted.extend(ours.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let tagging = |instance: &Instance| {
+            let differing = wanted.iter().filter(|(key, value)| instance.tag(key) != Some(value));
+            let unwanted = former_keys
+                .iter()
+                .filter(|key| !wanted.contains_key(*key) && instance.tags.contains_key(*key));
+            let change = LabelChange {
+                name: None,
+                set: differing.map(|(key, value)| (key.clone(), value.clone())).collect(),
+                remove: unwanted.cloned().collect(),
+            };
+            Some(change).filter(|change| *change != LabelChange::default())
+        };
+        let names: HashMap<String, String> = self
+            .fleet
+            .held()
+            .map(|(rank, node)| (node.id.clone(), node_name(&self.spec.name, rank)))
+            .collect();
+        let naming = |instance: &Instance| {
+            let name = names.get(&instance.id).filter(|name| instance.name.as_ref() != Some(name))?;
+            Some(LabelChange { name: Some(name.clone()), ..LabelChange::default() })
+        };
+        let clouds = self.clouds;
+        let is_fixed =
+            |it: &Instance| clouds.cloud(it.site.cloud).is_ok_and(|cloud| cloud.tags_are_fixed(it.market));
+        let nodes = self.fleet.held().map(|(_, node)| node.clone()).collect_vec();
+        let changes =
+            |it: &Instance| naming(it).into_iter().chain(tagging(it).filter(|_| !is_fixed(it))).collect();
+        let limits = self.limits.clone();
+        limits.within(Grace::Tidying, self.relabel(&nodes, "tag the nodes", changes)).await?;
+        let changes = |it: &Instance| Vec::from_iter(tagging(it).filter(|_| is_fixed(it)));
+        match limits.within(Grace::Tidying, self.relabel(&nodes, "tag the nodes", changes)).await {
+            Ok(()) => {}
+            Err(error @ FleetError::Claimed(_)) => return Err(error),
+            Err(error) => self.warn(
+                "preemptible nodes keep their old tags",
+                format!("{error}\n\nNew nodes get the new tags."),
+            ),
+        }
+        self.fleet.tags = self.spec.request.tags.clone();
+        self.fleet.needs_labels = nodes.iter().any(|node| !self.seen.contains_key(&node.id));
+        Ok(())
+    }
+
+    /// Sends the `changes` that each live node needs, until a listing shows that it needs none.
+    pub(super) async fn relabel(
+        &mut self,
+        nodes: &[Node],
+        doing: &str,
+        changes: impl Fn(&Instance) -> Vec<LabelChange>,
+    ) -> Result<(), FleetError> {
+        let (mut backoff, give_up, mut lookout) = (polling(), Instant::now() + PATIENCE, Lookout::default());
+        let mut is_repeat = false;
+        loop {
+            let alive =
+                nodes.iter().filter_map(|node| self.seen.get(&node.id)).filter(|it| it.phase.is_alive());
+            let each = alive
+                .flat_map(|it| changes(it).into_iter().map(|change| ((&it.site, change), it.id.clone())));
+            let batches: Batches = each.into_group_map().into_iter().collect();
+            let waiting: HashSet<String> = batches.values().flatten().cloned().collect();
+            if waiting.is_empty() {
+                return Ok(());
+            }
+            if is_repeat && Instant::now() >= give_up {
+                let cause = format!("The change did not show on {}.", some_of(waiting.iter().sorted()));
+                let unseen =
+                    FleetError::while_doing(doing)(CloudError::new(Fault::Unanswered, "tagging", "", &cause));
+                return Err(lookout.blindness.unwrap_or(unseen));
+            }
+            if std::mem::replace(&mut is_repeat, true) {
+                sleep(backoff.next_pause()).await;
+            }
+            // A name that cannot be set must not keep the fleet from being marked as held.
+            let (names, tags): (Batches, Batches) =
+                batches.into_iter().partition(|((_, it), _)| it.name.is_some());
+            let named = send(self.clouds, names).await;
+            let sent = send(self.clouds, tags).await.and(named);
+            let look =
+                observe(self.clouds, &self.fleet, nodes.iter().filter(|node| waiting.contains(&node.id)))
+                    .await;
+            if let Ok(seen) = &look {
+                self.check_claims(seen)?;
+            }
+            sent.map_err(FleetError::while_doing(doing))?;
+            let seen = lookout.sight(look)?.into_iter().flatten();
+            self.seen.extend(seen.filter(|(id, _)| waiting.contains(id)));
+        }
+    }
+}
+
+/// An instance that is too new for this part of the cloud to know is left for the next round.
+async fn send(clouds: &Clouds, batches: Batches<'_>) -> CloudResult<()> {
+    let calls = batches.iter().map(|((site, change), ids)| async move {
+        match clouds.cloud(site.cloud)?.label(site, ids, change).await {
+            Err(error) if matches!(error.fault, Fault::NotFound | Fault::Settling) => Ok(()),
+            outcome => outcome,
+        }
+    });
+    stream::iter(calls.collect_vec())
+        .buffer_unordered(CONCURRENCY)
+        .collect::<Vec<_>>()
+        .await
+        .into_iter()
+        .collect()
+}

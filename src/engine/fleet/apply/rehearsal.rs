@@ -1,0 +1,116 @@
+//! An update's last checks before it terminates anything. A plan may be saved for days.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use model::cloud::{Backoff, CloudResult, Fault, Launch};
+use model::text::{bullets, some_of};
+use tokio::time::sleep;
+
+use super::acquire::{SETTLING_ATTEMPTS, subnets_to_ask};
+use super::{Halt, Run};
+use crate::fleet::preflight::{preflight, unconfirmed};
+use crate::fleet::{Fleet, FleetError, Steps};
+use crate::offers::{Offer, Problem};
+
+impl Run<'_> {
+    /// Fails if a plan made now would keep a node that `steps` terminate.
+    pub(super) fn check_freshness(&mut self, steps: &Steps) -> Result<(), FleetError> {
+        let mut current = self.fleet.clone();
+        current.vacate(|node| !node.may_be_alive(self.seen.get(&node.id), self.clouds.clock.now()));
+        let is_alive = |rank: &u32| matches!(current.nodes.get(rank), Some(Some(_)));
+        let lost =
+            self.fleet.held().filter(|(rank, _)| !is_alive(rank) && !steps.terminate.contains_key(rank));
+        let lost = lost.map(|(_, node)| node.id.clone()).collect_vec();
+        let fresh = Steps::between(&current, self.spec);
+        let needed =
+            steps.terminate.iter().filter(|(rank, _)| is_alive(rank) && !fresh.terminate.contains_key(rank));
+        let needed = needed.map(|(_, node)| node.id.clone()).collect_vec();
+        if !needed.is_empty() {
+            let change = format!("it has lost {}, which were to stay", some_of(lost));
+            return Err(FleetError::StalePlan { change, spared: needed });
+        }
+        let disowned = steps.terminate.values().filter(|node| self.fleet.is_disowned(node, &self.seen));
+        let spared = disowned.map(|node| node.id.clone()).collect_vec();
+        if !spared.is_empty() {
+            return Err(FleetError::StalePlan {
+                change: "its tags were taken off instances".to_owned(),
+                spared,
+            });
+        }
+        if !lost.is_empty() {
+            let detail = format!("State lists {} until the next refresh. Plan again.", some_of(lost));
+            self.warn("has lost nodes since the plan", detail);
+        }
+        Ok(())
+    }
+
+    /// Fails unless the launch that is to fill the ranks of `survivors` is known to be sound.
+    pub(super) async fn rehearse(&mut self, survivors: &Fleet, steps: &Steps) -> Result<(), Halt> {
+        let refuse = |problem: Problem| Halt::from(FleetError::Mistake(problem));
+        let need = survivors.need(self.spec.min_node_count);
+        let ranking = self.ranking_for(need.clone()).await?;
+        let mut closed = Vec::new();
+        if need.held.is_empty() {
+            let found = self.find_namesakes().await?;
+            found.conflict.map_or(Ok(()), Err)?;
+            closed = found.closed;
+        }
+        let checked = preflight(
+            self.clouds,
+            self.spec,
+            &need,
+            &ranking,
+            &closed,
+            &steps.terminate.values().collect_vec(),
+        )
+        .await;
+        checked.problems.into_iter().next().map(refuse).map_or(Ok(()), Err)?;
+        if !checked.unchecked.is_empty() {
+            self.warn(
+                "gave nodes back without knowing all",
+                format!("Could not check:\n{}", bullets(checked.unchecked)),
+            );
+        }
+        // A reservation that has yet to begin refuses any launch.
+        let offers = checked.offers.into_iter().filter(|_| !ranking.offers.is_empty());
+        let mut refusals = Vec::new();
+        for offer in offers {
+            let Err(error) = self.dry_run(offer).await else { return Ok(()) };
+            refusals.push(format!("{offer}: {}", error.with_remedy()));
+            match error.fault {
+                // The nodes that are about to go may be what is in the way.
+                Fault::Capacity | Fault::Quota | Fault::SubnetFull => return Ok(()),
+                Fault::Denied | Fault::Unsupported | Fault::RegionClosed => {}
+                _ => break,
+            }
+        }
+        match refusals.is_empty() {
+            true => Ok(()),
+            false => Err(refuse(unconfirmed(format_args!("A dry run of it failed:\n{}", bullets(refusals))))),
+        }
+    }
+
+    async fn dry_run(&self, offer: &Offer) -> CloudResult<()> {
+        let cloud = self.clouds.cloud(offer.site.cloud)?;
+        let (subnets, is_guessing) = subnets_to_ask(offer);
+        let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(20));
+        let (mut next, mut settling, mut outcome) = (0, 0, Ok(()));
+        while let Some(subnet) = subnets.get(next) {
+            let token = format!("{}-dry-run", self.context.nonce);
+            let launch =
+                Launch { token, name: self.spec.name.clone(), ..self.template(cloud, offer, subnet.clone()) };
+            outcome = cloud.dry_run(&launch).await;
+            match outcome.as_ref().map_err(|error| error.fault) {
+                Err(Fault::Denied) => next += 1,
+                Err(Fault::Mistake) if is_guessing => next += 1,
+                Err(Fault::Settling) if settling + 1 < SETTLING_ATTEMPTS => {
+                    settling += 1;
+                    sleep(backoff.next_pause()).await;
+                }
+                _ => break,
+            }
+        }
+        outcome
+    }
+}

@@ -1,0 +1,105 @@
+//! Terminates what state lists and the strays that fit it, then removes what the fleet made.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use model::cloud::{InstanceQuery, Phase};
+use model::text::counted;
+use tokio_util::sync::CancellationToken;
+
+use super::discover::{Outages, find_around, observe, verify_accounts};
+use super::refresh::all_sites;
+use super::release::{await_gone, remove_fabric, terminate};
+use super::strays::sift;
+use super::waiting::{Grace, Limits};
+use super::{Applied, Fleet, FleetError, Node, Notice, Spec};
+use crate::offers::Placement;
+use crate::survey::Clouds;
+
+/// `spec` is the configuration that state holds.
+pub async fn destroy(clouds: &Clouds, spec: &Spec, mut fleet: Fleet, cancel: &CancellationToken) -> Applied {
+    let (limits, mut warnings) = (Limits::new(spec.timeouts.delete, cancel), Vec::new());
+    match limits.within(Grace::Work, take_down(clouds, spec, &mut fleet, &limits, &mut warnings)).await {
+        Ok(()) => Applied { fleet: None, warnings, errors: Vec::new() },
+        Err(error) => {
+            fleet.vacate(|node| !error.may_have_spared(&node.id));
+            Applied { fleet: Some(fleet), warnings, errors: vec![error] }
+        }
+    }
+}
+
+async fn take_down(
+    clouds: &Clouds,
+    spec: &Spec,
+    fleet: &mut Fleet,
+    limits: &Limits,
+    warnings: &mut Vec<Notice>,
+) -> Result<(), FleetError> {
+    if spec.deletion_protection {
+        return Err(FleetError::Protected);
+    }
+    // Elsewhere, `placement` keeps even an interrupted apply's nodes beside those that state lists.
+    let may_be_anywhere = fleet.held_count() == 0 || spec.request.placement == Placement::Anywhere;
+    let mut outages = Outages::default();
+    verify_accounts(clouds, fleet, &[], &mut outages).await?;
+    if fleet.accounts.is_empty() {
+        verify_by_sight(clouds, fleet).await?;
+    }
+    let newcomers =
+        observe(clouds, fleet, fleet.held().map(|(_, node)| node).filter(|it| it.is_newcomer)).await?;
+    fleet.drop_disowned(&newcomers);
+    let mut nodes: Vec<Node> = fleet.held().map(|(_, node)| node.clone()).collect();
+    // What state lists goes first, so that trouble in an unrelated region does not keep it running.
+    terminate(clouds, &nodes).await?;
+    let mut sites = all_sites(clouds, spec, fleet).await;
+    let mut dismissed: BTreeSet<String> = nodes.iter().map(|node| node.id.clone()).collect();
+    let mut handled = dismissed.clone();
+    // Listings lag, so the last look comes after the last wait.
+    loop {
+        let search = find_around(clouds, &sites, InstanceQuery::FleetId(&fleet.id), &mut outages).await?;
+        sites.retain(|site| !search.closed.iter().any(|(closed, _)| closed == site));
+        let unseen = search.instances.iter().filter(|instance| {
+            fleet.is_marked_on(instance)
+                && instance.phase != Phase::Gone
+                && handled.insert(instance.id.clone())
+        });
+        let (alive, leaving): (Vec<_>, Vec<_>) = unseen.partition(|instance| instance.phase.is_alive());
+        let (strays, misfits) = sift(clouds, spec, fleet, alive).await?;
+        let strays = strays.into_iter().map(|instance| Node::new(instance, None)).collect_vec();
+        warnings.extend(misfits.into_iter().chain(unplanned(&fleet.name, &strays)));
+        terminate(clouds, &strays).await?;
+        nodes.extend(strays.into_iter().chain(leaving.into_iter().map(|instance| Node::new(instance, None))));
+        dismissed.extend(nodes.iter().map(|node| node.id.clone()));
+        if nodes.is_empty() {
+            break;
+        }
+        await_gone(clouds, fleet, std::mem::take(&mut nodes), limits).await?;
+    }
+    if may_be_anywhere || fleet.node_sites().iter().any(|site| outages.0.contains_key(site)) {
+        outages.forbid()?;
+    }
+    warnings.extend(outages.notice(&fleet.name));
+    if spec.request.settings.rdma {
+        let sites = outages.others(sites);
+        if !remove_fabric(clouds, &fleet.name, &sites, None, &dismissed, &limits.cancel).await? {
+            let detail = "Nodes that no state holds are using them. They cost nothing, and carry the tag gpu-fleet:name.";
+            warnings.push(Notice::about(&fleet.name, "its RDMA groups remain", detail));
+        }
+    }
+    Ok(())
+}
+
+fn unplanned(fleet_name: &str, strays: &[Node]) -> Option<Notice> {
+    let summary = format!("also terminates {} that the plan did not name", counted(strays.len(), "node"));
+    let ids = strays.iter().map(|node| &node.id).join(", ");
+    let detail = format!("These are the fleet's, and were not in the state that was planned from: {ids}.");
+    (!strays.is_empty()).then(|| Notice::about(fleet_name, summary, detail))
+}
+
+/// The client withholds the recorded account when it replaces a tainted fleet. Seeing the nodes must do.
+async fn verify_by_sight(clouds: &Clouds, fleet: &Fleet) -> Result<(), FleetError> {
+    let seen = observe(clouds, fleet, fleet.held().map(|(_, node)| node)).await?;
+    let unseen: Vec<_> =
+        fleet.held().map(|(_, node)| node.id.clone()).filter(|id| !seen.contains_key(id)).collect();
+    if unseen.is_empty() { Ok(()) } else { Err(FleetError::Unverifiable(unseen)) }
+}

@@ -1,0 +1,59 @@
+//! Whether a node that exists is one that a request could have launched.
+
+use model::catalog::{Catalog, Hardware};
+use model::cloud::LaunchSettings;
+use model::text::printable;
+
+use super::{Node, spec_hash};
+use crate::offers::{Location, Request};
+
+/// The request's locations must have their regions spelt as the cloud spells them.
+fn lies_in(node: &Node, location: &Location) -> bool {
+    let subnet = node.subnet_id.as_ref().filter(|_| !location.subnet_ids.is_empty());
+    let compartments = location.compartment_id.as_ref().zip(node.site.compartment.as_ref());
+    (location.cloud, &location.region) == (node.site.cloud, &node.site.region)
+        && location.allows_zone(&node.zone)
+        && subnet.is_none_or(|id| location.subnet_ids.contains(id))
+        && compartments.is_none_or(|(wanted, actual)| wanted == actual)
+}
+
+/// Completes "node 3 …". Hardware that is not known is taken to fit, since an unknown is not a "no".
+pub(super) fn misfit(
+    catalog: &Catalog,
+    request: &Request,
+    node: &Node,
+    hardware: Option<&Hardware>,
+) -> Option<String> {
+    let mismatch = hardware
+        .and_then(|hardware| request.selection.judge(catalog, hardware, node.picked_by_reservation).err());
+    if let Some(mismatch) = mismatch {
+        return Some(format!("is a {}, which {}", printable(&node.instance_type), mismatch.text));
+    }
+    // With no locations the provider's regions apply, and a change to those moves nothing.
+    let is_placed =
+        request.locations.is_empty() || request.locations.iter().any(|location| lies_in(node, location));
+    let subnet = node.subnet_id.as_ref().map(|id| format!(" ({id})")).unwrap_or_default();
+    (!is_placed)
+        .then(|| format!("is in {} {}{subnet}, which no `location` allows", node.site.cloud, node.zone.name))
+}
+
+/// The settings of each location that could have launched the node.
+pub(super) fn settings_for(request: &Request, node: &Node) -> Vec<LaunchSettings> {
+    let mut locations: Vec<_> =
+        request.locations.iter().filter(|location| lies_in(node, location)).cloned().collect();
+    if locations.is_empty() {
+        locations.push(Location::of(&node.site));
+    }
+    locations.iter().map(|location| request.settings_at(location)).collect()
+}
+
+/// Whether the node was launched with other settings than the request's.
+pub fn is_outdated(request: &Request, node: &Node) -> bool {
+    let is_current = |settings: &LaunchSettings| node.settings_hash.as_ref() == Some(&spec_hash(settings));
+    !settings_for(request, node).into_iter().any(|settings| {
+        // Pinning the default image that a node already runs changes nothing for that node.
+        is_current(&settings)
+            || (settings.image_id == node.image_id
+                && is_current(&LaunchSettings { image_id: None, ..settings }))
+    })
+}

@@ -1,0 +1,115 @@
+//! Making nodes of instances that this process did not launch: their addresses, hardware, prices and ranks.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use itertools::Itertools;
+use model::cloud::{Instance, Market, ReservationKind, tag};
+
+use super::discover::fill_details;
+use super::{DiscoveredFleet, Fleet, FleetError, Node, node_name};
+use crate::offers::ReservationLookup;
+use crate::survey::Clouds;
+
+/// Makes nodes of instances that this process did not launch, and records their hardware in `fleet`.
+pub(super) async fn describe(
+    clouds: &Clouds,
+    fleet: &mut Fleet,
+    instances: &[&Instance],
+) -> Result<Vec<Node>, FleetError> {
+    let mut instances: Vec<Instance> = instances.iter().copied().cloned().collect();
+    let bare = instances.iter_mut().filter(|instance| instance.private_ip.is_none()).collect_vec();
+    fill_details(clouds, bare).await.map_err(FleetError::while_doing("read the nodes' addresses"))?;
+    let mut nodes = instances.iter().map(|instance| Node::new(instance, None)).collect_vec();
+    note_hardware(clouds, fleet, &nodes).await?;
+    price(clouds, nodes.iter_mut().collect()).await;
+    Ok(nodes)
+}
+
+/// Looks up the types of `nodes` that the fleet does not know yet.
+pub(super) async fn note_hardware(
+    clouds: &Clouds,
+    fleet: &mut Fleet,
+    nodes: &[Node],
+) -> Result<(), FleetError> {
+    for Node { site, instance_type: name, .. } in nodes.iter().unique_by(|node| &node.instance_type) {
+        if !fleet.hardware.contains_key(name) {
+            let hardware = clouds.hardware(site, name).await;
+            let hardware = hardware.map_err(FleetError::while_doing(format!("describe {name}")))?;
+            fleet.hardware.extend(hardware.map(|hardware| (name.clone(), hardware)));
+        }
+    }
+    Ok(())
+}
+
+/// Looks up the prices that are not known yet.
+pub(super) async fn price(clouds: &Clouds, mut nodes: Vec<&mut Node>) {
+    nodes.retain(|node| node.hourly_cost.is_none());
+    let mut costs = HashMap::new();
+    for node in nodes {
+        let Node { site, zone, instance_type, market, reservation_id, .. } = node.clone();
+        node.hourly_cost = match costs.entry((site, zone, instance_type, market, reservation_id)) {
+            Entry::Occupied(cost) => *cost.get(),
+            Entry::Vacant(cost) => *cost.insert(hourly_cost(clouds, node).await),
+        };
+    }
+}
+
+async fn hourly_cost(clouds: &Clouds, node: &Node) -> Option<f64> {
+    if let Some(id) = &node.reservation_id {
+        match clouds.reservation(id, std::slice::from_ref(&node.site)).await {
+            ReservationLookup::Found(found) if found.kind == ReservationKind::CapacityBlock => {
+                return Some(0.0);
+            }
+            ReservationLookup::Unknown(..) => return None,
+            // No node outlasts a block, so a forgotten reservation was an ordinary one.
+            _ => {}
+        }
+    }
+    let market = if node.market == Market::Spot { Market::Spot } else { Market::OnDemand };
+    let (prices, _) = clouds.prices(&node.site, std::slice::from_ref(&node.instance_type), market).await;
+    let at = |zone: Option<&String>| prices.get(&(node.instance_type.clone(), zone.cloned()));
+    at(Some(&node.zone.name)).or_else(|| at(None)).map(|price| price.hourly)
+}
+
+/// Gives instances the free ranks. `is_newcomer` is told whether one bears the name of its rank.
+pub(super) async fn enlist(
+    clouds: &Clouds,
+    fleet: &mut Fleet,
+    instances: &[&Instance],
+    is_newcomer: fn(bool) -> bool,
+) -> Result<(), FleetError> {
+    let (ranks, instances): (Vec<u32>, Vec<&Instance>) =
+        fleet.free_ranks(instances, false).into_iter().unzip();
+    let nodes = describe(clouds, fleet, &instances).await?;
+    for (rank, instance, node) in itertools::izip!(ranks, instances, nodes) {
+        let is_newcomer = is_newcomer(instance.name == Some(node_name(&fleet.name, rank)));
+        fleet.nodes.insert(rank, Some(Node { is_newcomer, ..node }));
+    }
+    Ok(())
+}
+
+/// The fleet that a state would hold for `found`. Changes nothing in any cloud.
+pub async fn assemble(clouds: &Clouds, found: &mut DiscoveredFleet) -> Result<Fleet, FleetError> {
+    fill_details(clouds, &mut found.instances)
+        .await
+        .map_err(FleetError::while_doing("read the nodes' addresses"))?;
+    let mut fleet = Fleet { id: found.id.clone(), name: found.name.clone(), ..Fleet::default() };
+    enlist(clouds, &mut fleet, &found.instances.iter().collect_vec(), |is_named| !is_named).await?;
+    let sites = fleet.node_sites();
+    let ids: Vec<String> =
+        fleet.held().filter_map(|(_, node)| node.reservation_id.clone()).unique().collect();
+    fleet.note_reservations(&clouds.reservations(&ids, &sites).await);
+    fleet
+        .accounts
+        .extend(clouds.accounts(&sites).await.map_err(FleetError::while_doing("identify the account"))?);
+    fleet.sites.extend(sites);
+    // Its create may have been killed before it could tell of nodes with another ID.
+    fleet.may_have_strays = true;
+    let is_users = |key: &str| !key.starts_with(tag::PREFIX) && !key.starts_with("aws:");
+    let is_shared =
+        |key: &str, value: &str| found.instances.iter().all(|instance| instance.tag(key) == Some(value));
+    let tags = found.instances.iter().take(1).flat_map(|instance| instance.tags.clone());
+    fleet.tags = tags.filter(|(key, value)| is_users(key) && is_shared(key, value)).collect();
+    Ok(fleet)
+}

@@ -1,0 +1,42 @@
+//! A fleet's life: what a change implies (pure), and the calls that carry it out.
+
+mod apply;
+mod change;
+mod destroy;
+mod discover;
+mod discovered;
+mod error;
+mod feasibility;
+mod fit;
+mod import;
+mod leftovers;
+mod notice;
+mod preflight;
+mod preview;
+mod quote;
+mod refresh;
+mod release;
+mod reminders;
+mod spec;
+mod state;
+mod steps;
+mod strays;
+mod waiting;
+
+pub use self::apply::{Applied, Context, create, update};
+pub use self::change::{Cause, Change, plan};
+pub use self::destroy::destroy;
+pub use self::discover::{Search, find};
+pub use self::discovered::DiscoveredFleet;
+pub use self::error::FleetError;
+pub use self::feasibility::{FeasibilityError, check_feasibility};
+pub use self::fit::is_outdated;
+pub use self::import::assemble;
+pub use self::notice::Notice;
+pub use self::preview::{Checks, Preview, Verdict, preview};
+pub use self::refresh::refresh;
+pub use self::reminders::{ending_blocks, idle_evictions, over_cap, unusable_reservations};
+pub use self::spec::{MOST_NODES, OnChange, Spec, Timeouts, spec_hash};
+pub use self::state::{Fleet, ID_PREFIX, Node, NodeState, ReservationNote, Status, node_name};
+pub use self::steps::Steps;
+pub use self::strays::leave_out_copies;

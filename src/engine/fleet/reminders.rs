@@ -1,0 +1,99 @@
+//! What a plan says of a fleet although it launches nothing.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use jiff::SignedDuration;
+use model::cloud::{Market, ReservationKind, ReservationState};
+use model::text::{counted, dollars, hourly, printable, some_of};
+
+use super::{Fleet, Notice, Spec};
+use crate::offers::{Argument, Need, Ranking, Reason, Request, summarize};
+use crate::survey::Clouds;
+
+const LAST_DAY: SignedDuration = SignedDuration::from_hours(24);
+
+/// Warnings for Capacity Blocks that hold nodes and end within a day.
+pub fn ending_blocks(fleet: &Fleet, now: jiff::Timestamp) -> Vec<Notice> {
+    let counts = fleet.held().filter_map(|(_, node)| node.reservation_id.as_ref()).counts();
+    let ending = fleet.reservations.iter().filter_map(|(id, note)| {
+        let end = note.usable_until.filter(|end| now.duration_until(*end) <= LAST_DAY)?;
+        (note.kind == Some(ReservationKind::CapacityBlock)).then_some(())?;
+        let detail = format!(
+            "From {end}, the cloud terminates its {} in {id}. Extend the block, or add the next one to \
+             `reservation_ids`, which leaves the nodes alone.",
+            counted(*counts.get(id)?, "node")
+        );
+        Some(Notice::about(&fleet.name, "its Capacity Block is in its last day", detail))
+    });
+    ending.collect()
+}
+
+/// A cap limits launches, and terminates nothing.
+pub fn over_cap(spec: &Spec, fleet: &Fleet) -> Option<Notice> {
+    let (cap, cost) =
+        spec.request.max_hourly_cost.zip(fleet.hourly_cost()).filter(|(cap, cost)| cost > cap)?;
+    let detail = format!(
+        "Its nodes cost {}, and `max_hourly_cost` is {}. They keep running, and none that is lost is replaced \
+         beyond the cap. To spend less, lower `node_count`.",
+        hourly(Some(cost)),
+        dollars(cap)
+    );
+    let notice = Notice::about(&spec.name, "costs more than its cap", detail);
+    Some(Notice { argument: Some(Argument::named("max_hourly_cost")), ..notice })
+}
+
+/// With a lower `node_count`, another node would go in place of the one that was meant.
+pub fn idle_evictions(before: &Spec, after: &Spec, fleet: &Fleet) -> Option<Notice> {
+    let known: HashSet<&String> = fleet.held().map(|(_, node)| &node.id).chain(&before.evict).collect();
+    let idle = some_of(after.evict.iter().filter(|id| !known.contains(id)).map(|id| printable(id)));
+    let detail =
+        format!("It does not hold {idle}. Unless that is gone already, copy the node's `id` from `nodes`.");
+    let notice = Notice::about(&after.name, "`evict` names no node of it", detail);
+    (!idle.is_empty()).then_some(Notice { argument: Some(Argument::named("evict")), ..notice })
+}
+
+/// What is wrong with the next block would otherwise show only when the present one has ended. Reservations
+/// that hold nodes, or that state knows to be over or absent, cost no call.
+pub async fn unusable_reservations(clouds: &Clouds, spec: &Spec, fleet: &Fleet) -> Vec<Notice> {
+    let state = |id: &String| fleet.reservations.get(id).map(|note| note.state);
+    let is_idle = |id: &&String| fleet.held().all(|(_, node)| node.reservation_id.as_ref() != Some(id));
+    let idle = spec
+        .request
+        .reservation_ids
+        .iter()
+        .filter(is_idle)
+        .filter(|id| !state(id).is_some_and(|it| it.is_over()));
+    let (absent, upcoming): (Vec<_>, Vec<_>) =
+        idle.cloned().partition(|id| state(id) == Some(ReservationState::NotFound));
+    let notice = |id: &String, verdict: &str, detail: &str| Notice {
+        argument: Some(Argument::named("reservation_ids")),
+        ..Notice::about(&spec.name, format_args!("reservation {id} {verdict}"), detail)
+    };
+    let remedy =
+        "None of the fleet's regions has it. Check the ID and the account, add its region, or remove it.";
+    let not_found = |id: &String| notice(id, "was not found", remedy);
+    let ranking = rank_alone(clouds, spec, upcoming).await.unwrap_or_default();
+    let obstacles = ranking.rejected.iter().filter_map(|rejection| {
+        let id = rejection.reservation_id.as_ref()?;
+        match rejection.reason {
+            Reason::ReservationNotFound { .. } => Some(not_found(id)),
+            Reason::Unknown(_) | Reason::ReservationNotStarted(_) | Reason::ReservationUnusable(_) => None,
+            _ => Some(notice(id, "cannot be used", &summarize([rejection]).concat())),
+        }
+    });
+    absent.iter().map(not_found).chain(obstacles).unique_by(|notice| notice.summary.clone()).collect()
+}
+
+/// As for an empty fleet that may use only these reservations.
+async fn rank_alone(clouds: &Clouds, spec: &Spec, reservation_ids: Vec<String>) -> Option<Ranking> {
+    reservation_ids.first()?;
+    let places = clouds.places(&spec.request.locations).await.ok()?;
+    let request = Request {
+        reservation_ids,
+        markets: vec![Market::Reserved],
+        max_hourly_cost: None,
+        ..spec.request.clone()
+    };
+    Some(clouds.offers(&request, &Need { wanted: 1, at_least: 1, held: Vec::new() }, &places).await)
+}

@@ -1,0 +1,338 @@
+//! Why something is not on offer, with what to do about it.
+
+use std::fmt;
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use model::catalog::{Architecture, CloudName};
+use model::cloud::{CloudError, Market, Quota, ReservationState, Site, Unsupported};
+use model::text::{counted, dollars, printable, some_of};
+
+use super::{Mismatch, Offer};
+
+const MOST_LINES: usize = 40;
+const LOCATION_ARGUMENTS: [&str; 7] =
+    ["region", "zones", "subnet_ids", "image_id", "security_group_ids", "instance_profile", "key_name"];
+
+/// The place in a configuration that a message is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Argument {
+    pub name: &'static str,
+    /// The `location` block that holds it.
+    pub block: Option<usize>,
+}
+
+impl Argument {
+    pub fn named(name: &'static str) -> Self {
+        Self { name, block: None }
+    }
+
+    /// Within `block` if that is where an argument of this name goes.
+    pub fn near(name: &'static str, block: Option<usize>) -> Self {
+        Self { name, block: block.filter(|_| LOCATION_ARGUMENTS.contains(&name)) }
+    }
+}
+
+/// A mistake that stops a launch, whatever else is on offer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub argument: Argument,
+    pub summary: &'static str,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    /// Not a "no": a look-up that the launch needs has failed.
+    Unknown(CloudError),
+    Hardware(Mismatch),
+    NoRdma,
+    X86Preferred,
+    NotOffered,
+    ZoneNotAllowed,
+    NoSubnet {
+        default: bool,
+    },
+    PrivateSubnet,
+    NoDefaultImage,
+    ImageArchitecture {
+        image: String,
+        image_is: Architecture,
+        type_is: Architecture,
+    },
+    ImageIncompatible {
+        image: String,
+    },
+    ImagePlatform {
+        image_is: String,
+        reserved_for: String,
+    },
+    DiskTooSmall {
+        image_gb: u32,
+    },
+    Unsupported(Unsupported),
+    ReservationNotFound {
+        searched: Vec<Site>,
+    },
+    ReservationUnusable(ReservationState),
+    ReservationOfOtherType(Mismatch),
+    ReservationNotStarted(Option<Timestamp>),
+    ReservationTooSmall {
+        total: u32,
+        needed: u32,
+    },
+    AwaitingReservation,
+    QuotaLimit {
+        quota: Quota,
+        limit: f64,
+        needed: f64,
+    },
+    AwayFromFleet,
+    PriceUnknown,
+    HeldPriceUnknown,
+    OverBudget {
+        cheapest: f64,
+        cap: f64,
+        is_list_price: bool,
+    },
+}
+
+impl Reason {
+    /// A stable name for scripts, and the argument to change.
+    fn names(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Unknown(_) => ("unknown", "location"),
+            Self::Hardware(mismatch) => ("hardware", mismatch.argument),
+            Self::NoRdma => ("hardware", "interconnect"),
+            Self::X86Preferred => ("architecture", "architecture"),
+            Self::NotOffered | Self::ZoneNotAllowed => ("not_offered", "zones"),
+            Self::NoSubnet { .. } => ("subnet", "subnet_ids"),
+            Self::PrivateSubnet => ("subnet", "public_ip"),
+            Self::NoDefaultImage
+            | Self::ImageArchitecture { .. }
+            | Self::ImageIncompatible { .. }
+            | Self::ImagePlatform { .. } => ("image", "image_id"),
+            Self::DiskTooSmall { .. } => ("image", "disk_gb"),
+            Self::Unsupported(unsupported) => ("settings", unsupported.argument),
+            Self::ReservationNotFound { .. } => ("reservation_not_found", "reservation_ids"),
+            Self::ReservationUnusable(_) => ("reservation_unusable", "reservation_ids"),
+            Self::ReservationOfOtherType(_) => ("reservation_of_other_type", "reservation_ids"),
+            Self::ReservationNotStarted(_) | Self::AwaitingReservation => {
+                ("reservation_not_started", "reservation_ids")
+            }
+            Self::ReservationTooSmall { .. } => ("reservation_too_small", "reservation_ids"),
+            Self::QuotaLimit { .. } => ("quota", "node_count"),
+            Self::AwayFromFleet => ("placement", "placement"),
+            Self::PriceUnknown | Self::HeldPriceUnknown => ("price_unknown", "max_hourly_cost"),
+            Self::OverBudget { .. } => ("cost", "max_hourly_cost"),
+        }
+    }
+
+    pub fn code(&self) -> &'static str {
+        self.names().0
+    }
+
+    /// Whether waiting could change it.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Unknown(error) => error.fault.is_transient(),
+            other => matches!(other, Self::ReservationUnusable(ReservationState::Unavailable)),
+        }
+    }
+
+    /// Whether it is simply what the user asked for, and so needs no mention while other offers remain.
+    pub fn is_routine(&self) -> bool {
+        matches!(
+            self,
+            Self::Hardware(_)
+                | Self::NoRdma
+                | Self::X86Preferred
+                | Self::NotOffered
+                | Self::NoSubnet { default: false }
+                | Self::AwayFromFleet
+        )
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown(error) => write!(out, "could not be looked up: {}", error.with_remedy()),
+            Self::Hardware(mismatch) => write!(out, "{}", mismatch.text),
+            Self::NoRdma => {
+                write!(out, "has no RDMA fabric. Choose a larger type, or `interconnect = \"standard\"`")
+            }
+            Self::X86Preferred => {
+                write!(out, "is arm64, and x86_64 types match. Set `architecture` to use it")
+            }
+            Self::NotOffered => write!(out, "not offered there"),
+            Self::ZoneNotAllowed => write!(out, "lies outside `zones`. Add its zone"),
+            Self::NoSubnet { default: true } => {
+                write!(out, "no default subnet. Set `subnet_ids` in a `location` block")
+            }
+            Self::NoSubnet { default: false } => write!(out, "none of `subnet_ids` is in that zone"),
+            Self::PrivateSubnet => write!(out, "the subnet forbids public addresses. Remove `public_ip`"),
+            Self::NoDefaultImage => write!(
+                out,
+                "the vendor has no default image with drivers for it. Set `image_id` in a `location` block"
+            ),
+            Self::ImageArchitecture { image, image_is, type_is } => {
+                write!(
+                    out,
+                    "is {type_is}, but image {} is {image_is}. Use an {type_is} image",
+                    printable(image)
+                )
+            }
+            Self::ImageIncompatible { image } => write!(
+                out,
+                "image {} is not compatible with it. Add the shape to the image's compatible shapes, or use another",
+                printable(image)
+            ),
+            Self::ImagePlatform { image_is, reserved_for } => write!(
+                out,
+                "is reserved for {}, but the image is {}. Set `image_id` to one that matches",
+                printable(reserved_for),
+                printable(image_is)
+            ),
+            Self::DiskTooSmall { image_gb } => write!(out, "the image needs {image_gb} GB. Raise `disk_gb`"),
+            Self::Unsupported(unsupported) => write!(out, "{}", unsupported.text),
+            Self::ReservationNotFound { searched } if searched.is_empty() => {
+                write!(out, "is on a cloud where the fleet has no location. Add a `location` block for it")
+            }
+            Self::ReservationNotFound { searched } => write!(
+                out,
+                "not found in {}{}. Check the ID and the account, or add its region. It may also have ended long ago",
+                some_of(searched),
+                searched.first().map_or("", or_forbidden)
+            ),
+            Self::ReservationUnusable(state) => {
+                write!(out, "is {state}. Name another reservation, or add to `markets`")
+            }
+            Self::ReservationOfOtherType(Mismatch { argument, text }) => {
+                write!(out, "{text}. Change `{argument}`, or name another reservation")
+            }
+            Self::ReservationNotStarted(Some(start)) => write!(out, "does not begin until {start}"),
+            Self::ReservationNotStarted(None) => write!(out, "has yet to begin"),
+            Self::ReservationTooSmall { total, needed } => write!(
+                out,
+                "holds {} in all, and {needed} are needed. Lower `node_count` or `min_node_count`, or add a reservation or a market",
+                counted(*total, "node")
+            ),
+            Self::AwaitingReservation => {
+                write!(out, "not used while the fleet's reservations have yet to begin")
+            }
+            Self::QuotaLimit { quota, limit, needed } => {
+                write!(
+                    out,
+                    "quota {quota} is {limit} {}, and {needed} are needed. Ask for an increase",
+                    quota.unit
+                )
+            }
+            Self::AwayFromFleet => write!(out, "`placement` keeps new nodes beside the fleet's other nodes"),
+            Self::PriceUnknown => {
+                write!(
+                    out,
+                    "its price is unknown, so it may break `max_hourly_cost`. Give it one in `catalog_files`"
+                )
+            }
+            Self::HeldPriceUnknown => {
+                write!(
+                    out,
+                    "the price of a running node is unknown, so `max_hourly_cost` cannot be kept. Remove the cap"
+                )
+            }
+            Self::OverBudget { cheapest, cap, is_list_price } => write!(
+                out,
+                "the fleet would cost at least {}/h{}, above `max_hourly_cost` of {}. Raise it, or ask for fewer nodes",
+                dollars(*cheapest),
+                if *is_list_price { " at the catalog's on-demand price" } else { "" },
+                dollars(*cap)
+            ),
+        }
+    }
+}
+
+/// What was ruled out: one offer, or everything in a region, of a type or in a reservation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rejection {
+    pub site: Option<Site>,
+    pub zone: Option<String>,
+    pub instance_type: Option<String>,
+    pub market: Option<Market>,
+    pub reservation_id: Option<String>,
+    pub block: Option<usize>,
+    pub reason: Reason,
+}
+
+impl Rejection {
+    pub(super) fn of(offer: &Offer, reason: Reason) -> Self {
+        let key = offer.key();
+        Self {
+            site: Some(offer.site.clone()),
+            zone: Some(key.zone),
+            instance_type: Some(key.instance_type),
+            market: Some(key.market),
+            reservation_id: key.reservation_id,
+            block: offer.block,
+            reason,
+        }
+    }
+
+    pub fn argument(&self) -> Argument {
+        Argument::near(self.reason.names().1, self.block)
+    }
+
+    pub fn is_routine(&self) -> bool {
+        self.reason.is_routine() && (self.reservation_id.is_none() || self.reason == Reason::AwayFromFleet)
+    }
+}
+
+/// One line for each reason, with the types and places that share it.
+pub fn summarize<'a>(rejections: impl IntoIterator<Item = &'a Rejection>) -> Vec<String> {
+    let rejections = rejections.into_iter().map(|rejection| {
+        let heading = (rejection.site.as_ref(), rejection.market, rejection.reservation_id.as_ref());
+        ((heading, rejection.reason.to_string()), rejection)
+    });
+    let rejections: Vec<_> = rejections.collect();
+    let by_reason = rejections.iter().map(|(key, rejection)| (key, *rejection)).into_group_map();
+    let keys: Vec<_> = rejections.iter().map(|(key, _)| key).unique().collect();
+    let line = |key: &&_| {
+        let (&((site, market, reservation_id), ref reason), group): (&(_, String), &Vec<&Rejection>) =
+            (*key, &by_reason[*key]);
+        let list = |part: fn(&Rejection) -> &Option<String>| {
+            some_of(group.iter().filter_map(|&rejection| part(rejection).as_deref()).unique().map(printable))
+        };
+        let (types, zones) = (list(|rejection| &rejection.instance_type), list(|rejection| &rejection.zone));
+        let place =
+            site.map(
+                |site: &Site| {
+                    if zones.is_empty() { site.to_string() } else { format!("{} {zones}", site.cloud) }
+                },
+            );
+        let is_away = reservation_id.is_none() && group.iter().all(|it| it.reason == Reason::AwayFromFleet);
+        let what = match site {
+            // Listing types and zones apart would seem to include the fleet's own pair.
+            Some(site) if is_away => format!("other offers in {site}"),
+            _ => [types, place.unwrap_or_default()].into_iter().filter(|part| !part.is_empty()).join(" in "),
+        };
+        let source = reservation_id
+            .map(|id| format!("reservation {id}"))
+            .or(market.map(|market: Market| market.to_string()));
+        let subject =
+            [what, source.unwrap_or_default()].into_iter().filter(|part| !part.is_empty()).join(", ");
+        format!("{subject}: {reason}")
+    };
+    let mut lines: Vec<String> = keys.iter().take(MOST_LINES).map(line).collect();
+    if keys.len() > MOST_LINES {
+        lines.push(format!("and {}", counted(keys.len() - MOST_LINES, "more reason")));
+    }
+    lines
+}
+
+/// Ends a sentence that says that something was not found.
+pub fn or_forbidden(site: &Site) -> &'static str {
+    match site.cloud {
+        CloudName::Aws => "",
+        CloudName::Oci => ", or no policy lets you read it in its compartment",
+    }
+}

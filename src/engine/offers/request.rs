@@ -1,0 +1,133 @@
+//! What a user asks for.
+
+use model::catalog::CloudName;
+use model::cloud::{LaunchSettings, Market, Site, Tags, Zone};
+
+use super::{Group, Selection};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Placement {
+    /// One zone and one instance type.
+    #[default]
+    Zone,
+    Region,
+    Anywhere,
+}
+
+impl Placement {
+    pub fn group(self, site: &Site, zone: &str, instance_type: &str) -> Group {
+        Group {
+            region: (self != Self::Anywhere).then(|| (site.cloud, site.region.clone())),
+            zone_and_type: (self == Self::Zone).then(|| (zone.to_owned(), instance_type.to_owned())),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    #[default]
+    Location,
+    Price,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub cloud: CloudName,
+    pub region: String,
+    pub zones: Vec<String>,
+    pub subnet_ids: Vec<String>,
+    pub compartment_id: Option<String>,
+    pub image_id: Option<String>,
+    pub security_group_ids: Vec<String>,
+    pub instance_profile: Option<String>,
+    pub key_name: Option<String>,
+}
+
+impl Location {
+    /// A whole region, with every default.
+    pub fn of(site: &Site) -> Self {
+        Self {
+            cloud: site.cloud,
+            region: site.region.clone(),
+            zones: Vec::new(),
+            subnet_ids: Vec::new(),
+            compartment_id: site.compartment.clone(),
+            image_id: None,
+            security_group_ids: Vec::new(),
+            instance_profile: None,
+            key_name: None,
+        }
+    }
+
+    pub fn allows_zone(&self, zone: &Zone) -> bool {
+        self.zones.is_empty() || self.zones.iter().any(|name| zone.is_called(name))
+    }
+}
+
+/// What is taken to be in order without being looked at, because it is not known yet or not asked about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Assumed {
+    pub subnets: bool,
+    pub image: bool,
+    pub quota: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub selection: Selection,
+    /// Empty for the provider's regions.
+    pub locations: Vec<Location>,
+    pub reservation_ids: Vec<String>,
+    pub markets: Vec<Market>,
+    pub placement: Placement,
+    pub order: Order,
+    pub max_hourly_cost: Option<f64>,
+    /// Without the part that each location supplies.
+    pub settings: LaunchSettings,
+    pub tags: Tags,
+    pub assumed: Assumed,
+}
+
+impl Request {
+    pub fn settings_at(&self, location: &Location) -> LaunchSettings {
+        LaunchSettings {
+            image_id: location.image_id.clone(),
+            security_group_ids: location.security_group_ids.clone(),
+            instance_profile: location.instance_profile.clone(),
+            key_name: location.key_name.clone(),
+            ..self.settings.clone()
+        }
+    }
+
+    /// The markets other than reservations, in order.
+    pub fn open_markets(&self) -> impl Iterator<Item = Market> + '_ {
+        self.markets.iter().copied().filter(|market| *market != Market::Reserved)
+    }
+}
+
+/// How many nodes are sought, beside which.
+#[derive(Clone, Debug, Default)]
+pub struct Need {
+    pub wanted: u32,
+    /// The fewest that are worth launching.
+    pub at_least: u32,
+    pub held: Vec<Held>,
+}
+
+impl Need {
+    /// None when a held node's price is unknown.
+    pub fn held_cost(&self) -> Option<f64> {
+        self.held.iter().try_fold(0.0, |total, node| Some(total + node.hourly_cost?))
+    }
+}
+
+/// A node that the fleet keeps. New nodes join it, and it uses up slots, quota and budget.
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub site: Site,
+    pub zone: String,
+    pub instance_type: String,
+    pub market: Market,
+    pub reservation_id: Option<String>,
+    pub hourly_cost: Option<f64>,
+}

@@ -1,0 +1,102 @@
+//! What instance types have and cost: the cloud's word first, and the catalog's where that fails.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use model::catalog::Hardware;
+use model::cloud::{CloudError, CloudResult, Fault, Market, Site, TypeQuery};
+
+use super::Clouds;
+use crate::offers::{Price, PriceSource, Selection};
+
+/// Prices and quotas come from endpoints that a private network may not reach.
+const OPTIONAL_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Bounds a look-up that a launch can do without.
+pub(super) async fn optional<T>(what: &str, look_up: impl Future<Output = CloudResult<T>>) -> CloudResult<T> {
+    let late = |_| Err(CloudError::new(Fault::Unanswered, what, "", "No reply came in time."));
+    tokio::time::timeout(OPTIONAL_PATIENCE, look_up).await.unwrap_or_else(late)
+}
+
+impl Clouds {
+    /// The live types that could match `selection`, and those named in `also`.
+    pub async fn live_types(
+        &self,
+        site: &Site,
+        selection: &Selection,
+        also: &[String],
+    ) -> CloudResult<Vec<Arc<Hardware>>> {
+        let mut types = if !selection.instance_types.is_empty() {
+            self.query_types(site, TypeQuery::Named(selection.instance_types.clone())).await?
+        } else if selection.alternatives.is_empty() && !also.is_empty() {
+            Vec::new()
+        } else {
+            self.query_types(site, TypeQuery::Accelerated).await?
+        };
+        let is_known = |key: &String| {
+            let mut known = types.iter().map(AsRef::as_ref).chain(self.catalog.instance_types());
+            known.any(|hardware| self.catalog.amount(hardware, key).is_some())
+        };
+        if !selection.alternatives.iter().flat_map(|map| map.keys()).all(is_known) {
+            return self.query_types(site, TypeQuery::All).await;
+        }
+        let lacking: Vec<_> =
+            also.iter().filter(|name| !types.iter().any(|known| known.name == **name)).cloned().collect();
+        if !lacking.is_empty() {
+            types.extend(self.query_types(site, TypeQuery::Named(lacking)).await?);
+        }
+        Ok(types.into_iter().unique_by(|hardware| hardware.name.clone()).collect())
+    }
+
+    pub fn catalog_types(&self, site: &Site) -> Vec<Arc<Hardware>> {
+        self.catalog
+            .instance_types()
+            .iter()
+            .filter(|hardware| hardware.cloud == site.cloud)
+            .cloned()
+            .map(Arc::new)
+            .collect()
+    }
+
+    /// The hardware of a node that exists. None for a type that neither the cloud nor the catalog lists.
+    pub async fn hardware(&self, site: &Site, name: &str) -> CloudResult<Option<Hardware>> {
+        let listed = || self.catalog.instance_type(name).cloned();
+        match self.query_types(site, TypeQuery::Named(vec![name.to_owned()])).await {
+            Ok(types) => Ok(types
+                .iter()
+                .find(|known| known.name == name)
+                .map(|known| Hardware::clone(known))
+                .or_else(listed)),
+            Err(error) if error.fault == Fault::Denied => Ok(listed()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn query_types(&self, site: &Site, query: TypeQuery) -> CloudResult<Vec<Arc<Hardware>>> {
+        let reported = self.cloud(site.cloud)?.instance_types(site, &query).await?;
+        Ok(reported.iter().map(|reported| Arc::new(self.catalog.enrich(reported))).collect())
+    }
+
+    /// Prices by type and zone, where no zone means the whole region, and why live ones are lacking.
+    pub async fn prices(
+        &self,
+        site: &Site,
+        types: &[String],
+        market: Market,
+    ) -> (HashMap<(String, Option<String>), Price>, Option<CloudError>) {
+        let listed = types.iter().filter_map(|name| {
+            let hourly = self.catalog.price(site.cloud, name, &site.region)?.hourly;
+            Some(((name.clone(), None), Price { hourly, source: PriceSource::Catalog }))
+        });
+        let mut prices: HashMap<_, _> = listed.collect();
+        let live =
+            optional("prices", async { self.cloud(site.cloud)?.prices(site, types, market).await }).await;
+        for price in live.iter().flatten() {
+            let key = (price.instance_type.clone(), price.zone.clone());
+            prices.insert(key, Price { hourly: price.hourly, source: PriceSource::Live });
+        }
+        (prices, live.err())
+    }
+}

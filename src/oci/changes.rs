@@ -1,0 +1,104 @@
+//! Relabelling and terminating, which take calls for each instance.
+
+use std::time::Duration;
+
+use model::cloud::{Backoff, CloudResult, Fault, LabelChange, Site};
+use serde_json::json;
+
+use super::Oci;
+use super::client::{Call, a_few_at_once};
+use super::errors::unproven;
+use super::launch::drop_nulls;
+
+const SETTLING_ATTEMPTS: u32 = 6;
+
+impl Oci {
+    pub(super) async fn label_all(
+        &self,
+        site: &Site,
+        ids: &[String],
+        change: &LabelChange,
+    ) -> CloudResult<()> {
+        let calls = ids.iter().map(|id| once_settled(move || self.label_one(site, id, change))).collect();
+        self.verdict(site, ids, a_few_at_once(calls).await).await
+    }
+
+    pub(super) async fn terminate_all(&self, site: &Site, ids: &[String]) -> CloudResult<()> {
+        let calls = ids.iter().map(|id| once_settled(move || self.terminate_one(site, id))).collect();
+        self.verdict(site, ids, a_few_at_once(calls).await).await
+    }
+
+    /// An update replaces all free-form tags, so `if-match` guards those that others set meanwhile.
+    async fn label_one(&self, site: &Site, id: &str, change: &LabelChange) -> CloudResult<()> {
+        let (instance, etag) = self.get_instance(site, id).await?;
+        let mut tags = instance.tags.clone();
+        tags.retain(|key, _| !change.remove.contains(key));
+        tags.extend(change.set.clone());
+        // Only what differs is sent, since a preemptible instance may take a name but no tags.
+        let tags = Some(tags).filter(|tags| *tags != instance.tags);
+        let name = change.name.as_ref().filter(|name| instance.name.as_ref() != Some(*name));
+        if !instance.phase.is_alive() || (tags.is_none() && name.is_none()) {
+            return Ok(());
+        }
+        let mut body = json!({ "displayName": name, "freeformTags": tags });
+        drop_nulls(&mut body);
+        let mut call = Call::new("UpdateInstance", &site.region, &["instances", id]).put(body);
+        if let Some(etag) = etag {
+            call = call.header("if-match", &etag);
+        }
+        self.client.send(&call).await.map(drop)
+    }
+
+    async fn terminate_one(&self, site: &Site, id: &str) -> CloudResult<()> {
+        let call = Call::new("TerminateInstance", &site.region, &["instances", id]);
+        match self.client.send(&call.query("preserveBootVolume", "false").delete()).await {
+            // One that is already on its way out may refuse with a conflict.
+            Err(error) if matches!(error.fault, Fault::Settling | Fault::Mistake) => {
+                let is_dying =
+                    self.get_instance(site, id).await.is_ok_and(|(node, _)| !node.phase.is_alive());
+                if is_dying { Ok(()) } else { Err(error) }
+            }
+            outcome => outcome.map(drop),
+        }
+    }
+
+    /// The gravest outcome, once a listing has said what each 404 meant.
+    async fn verdict(&self, site: &Site, ids: &[String], outcomes: Vec<CloudResult<()>>) -> CloudResult<()> {
+        let mut unseen = Vec::new();
+        for (id, outcome) in ids.iter().zip(outcomes) {
+            match outcome {
+                Err(error) if error.fault == Fault::NotFound => unseen.push((id, error)),
+                outcome => outcome?,
+            }
+        }
+        if unseen.is_empty() {
+            return Ok(());
+        }
+        let listed = self.list_instances(site).await?;
+        let mut verdict = Ok(());
+        for (id, error) in unseen {
+            match listed.get(id) {
+                Some(instance) if instance.phase.is_alive() => return Err(unproven(error)),
+                Some(_) => {}
+                // Long gone, or too new to be seen. Only the caller knows which.
+                None => verdict = Err(error),
+            }
+        }
+        verdict
+    }
+}
+
+/// Repeats a change for a few seconds while the instance is busy, or changes under it.
+async fn once_settled<F>(mut attempt: impl FnMut() -> F) -> CloudResult<()>
+where
+    F: Future<Output = CloudResult<()>>,
+{
+    let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
+    for _ in 1..SETTLING_ATTEMPTS {
+        match attempt().await {
+            Err(error) if error.fault == Fault::Settling => tokio::time::sleep(backoff.next_pause()).await,
+            outcome => return outcome,
+        }
+    }
+    attempt().await
+}

@@ -1,0 +1,180 @@
+//! The one place where OCI's statuses, codes and messages become faults.
+
+use model::cloud::{CloudError, Fault};
+use model::text::printable;
+use serde::Deserialize;
+
+use super::http::Reply;
+
+pub const LAUNCH: &str = "LaunchInstance";
+pub const DELETE_CLUSTER: &str = "DeleteComputeCluster";
+const HIDDEN_FROM_LAUNCH: &str = "Check that a policy lets you manage instances in the compartment, and \
+                                  use the subnet, VNICs, the image, and any security group, cluster or reservation.";
+
+/// An error's body, and an entry in a work request's errors.
+#[derive(Deserialize)]
+pub struct Complaint {
+    code: String,
+    message: Option<String>,
+}
+
+pub fn mistake(action: &str, message: &str) -> CloudError {
+    CloudError::new(Fault::Mistake, action, "", message)
+}
+
+pub fn unanswered(action: &str, message: &str) -> CloudError {
+    CloudError::new(Fault::Unanswered, action, "", message)
+}
+
+pub fn bad_credentials(message: impl AsRef<str>) -> CloudError {
+    CloudError::new(Fault::Credentials, "OCI", "", message.as_ref())
+}
+
+/// Classifies a reply that is not a success.
+pub fn refusal(action: &str, reply: &Reply) -> CloudError {
+    let status = reply.status.as_u16();
+    let error = match serde_json::from_slice::<Complaint>(&reply.body) {
+        Ok(Complaint { code, message }) => {
+            let message = message.unwrap_or_default();
+            let error = CloudError::new(fault_of(action, status, &code, &message), action, &code, &message);
+            if action == LAUNCH && error.fault == Fault::Denied {
+                adding(error, HIDDEN_FROM_LAUNCH)
+            } else {
+                error
+            }
+        }
+        // Some proxy or balancer spoke, so its status says nothing of what OCI holds or did.
+        Err(_) => {
+            let fault = if status == 429 { Fault::Throttled } else { Fault::Unanswered };
+            CloudError::new(
+                fault,
+                action,
+                "",
+                &format!("HTTP {status}, with a body that is not an OCI error."),
+            )
+        }
+    };
+    // A search meets these again and again, and only lines that are alike can be folded.
+    let is_routine = matches!(error.fault, Fault::Capacity | Fault::Quota | Fault::Unsupported);
+    if is_routine { error } else { with_request_id(error, reply) }
+}
+
+pub fn with_request_id(error: CloudError, reply: &Reply) -> CloudError {
+    match reply.header("opc-request-id") {
+        Some(id) => adding(error, &format!("(opc-request-id {id})")),
+        None => error,
+    }
+}
+
+pub fn adding(mut error: CloudError, sentence: &str) -> CloudError {
+    error.message = format!("{} {}", error.message, printable(sentence));
+    error
+}
+
+/// OCI answers 404 both for what is absent and for what is forbidden. This is for a 404 that no
+/// listing has shown to mean absent.
+pub fn unproven(error: CloudError) -> CloudError {
+    if error.fault != Fault::NotFound {
+        return error;
+    }
+    let advice = "Check the compartment's OCID, and that a policy allows this call.";
+    adding(CloudError { fault: Fault::Denied, ..error }, advice)
+}
+
+/// Why an accepted launch failed.
+pub fn death(complaint: &Complaint) -> CloudError {
+    let message = complaint.message.as_deref().unwrap_or_default();
+    let fault = shortage(&complaint.code, &message.to_lowercase()).unwrap_or(Fault::FailedToStart);
+    CloudError::new(fault, LAUNCH, &complaint.code, message)
+}
+
+fn fault_of(action: &str, status: u16, code: &str, message: &str) -> Fault {
+    let message = message.to_lowercase();
+    let says = |words: &str| message.contains(words);
+    if status == 429 || code == "TooManyRequests" {
+        return Fault::Throttled;
+    }
+    if let Some(fault) = shortage(code, &message).filter(|_| action == LAUNCH) {
+        return fault;
+    }
+    match (status, code) {
+        (400, "LimitExceeded" | "QuotaExceeded") => Fault::Quota,
+        (401, _) => Fault::Credentials,
+        (403, _) => Fault::Denied,
+        (404, _) if action != LAUNCH => Fault::NotFound,
+        (404, _) if names_missing_shape(&message) => Fault::Unsupported,
+        // Absent or forbidden. Either may be otherwise in another subnet or compartment.
+        (404, _) | (400, "RelatedResourceNotAuthorizedOrNotFound") if action == LAUNCH => Fault::Denied,
+        // What is made in a compartment is refused with this in place of a 404.
+        (409, "NotAuthorizedOrResourceAlreadyExists") => Fault::Denied,
+        (409, "InvalidatedRetryToken") => Fault::TokenSpent,
+        (409, "IncorrectState" | "ExternalServerIncorrectState" | "LockConflict") | (412, _) => {
+            Fault::Settling
+        }
+        (409, _) if action == DELETE_CLUSTER || says("being modified") || says("try again") => {
+            Fault::Settling
+        }
+        (408, _) => Fault::Unanswered,
+        (400..=499 | 501, _) => Fault::Mistake,
+        _ => Fault::Unanswered,
+    }
+}
+
+/// Matches `shape <name> not found`, and not a message that merely mentions a shape.
+fn names_missing_shape(message: &str) -> bool {
+    let words: Vec<&str> = message.split_whitespace().filter(|word| !matches!(*word, "is" | "was")).collect();
+    words.windows(4).any(|run| matches!(run, ["shape", _, "not", last] if last.starts_with("found")))
+}
+
+fn shortage(code: &str, message: &str) -> Option<Fault> {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    let ran_out =
+        says(&["is full", "no available", "not enough", "insufficient", "exhausted", "no remaining"])
+            && !says(&["permission", "authoriz"]);
+    if says(&["out of host capacity", "out of capacity"])
+        || matches!(code, "OutOfCapacity" | "OutOfHostCapacity")
+    {
+        Some(Fault::Capacity)
+    } else if says(&["service limits were exceeded", "quotas were exceeded"]) {
+        Some(Fault::Quota)
+    } else if ran_out && says(&["reservation"]) {
+        Some(Fault::Capacity)
+    } else if ran_out && says(&["subnet"]) {
+        Some(Fault::SubnetFull)
+    } else {
+        matches!(code, "LimitExceeded" | "QuotaExceeded").then_some(Fault::Quota)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn launch_refusals_say_what_to_do_next() {
+        let hidden = "NotAuthorizedOrNotFound";
+        for (status, code, message, fault) in [
+            (500, "InternalError", "Out of host capacity.", Fault::Capacity),
+            (500, "InternalError", "Internal error occurred", Fault::Unanswered),
+            (503, "ServiceUnavailable", "", Fault::Unanswered),
+            (501, "MethodNotImplemented", "", Fault::Mistake),
+            (429, "TooManyRequests", "Out of host capacity.", Fault::Throttled),
+            (400, "LimitExceeded", "The following service limits were exceeded: gpu4-count", Fault::Quota),
+            (400, "QuotaExceeded", "", Fault::Quota),
+            (400, "InvalidParameter", "Shape BM.GPU4.8 is not valid for image ocid1.image", Fault::Mistake),
+            (400, "InvalidParameter", "Not enough capacity in the reservation", Fault::Capacity),
+            (400, "InvalidParameter", "The capacity reservation is for another shape", Fault::Mistake),
+            (400, "InvalidParameter", "No available addresses in the subnet", Fault::SubnetFull),
+            (401, "NotAuthenticated", "", Fault::Credentials),
+            (403, "NotAllowed", "Insufficient permissions on the subnet", Fault::Denied),
+            (404, hidden, "shape BM.GPU4.8 not found", Fault::Unsupported),
+            (404, hidden, "Image for shape BM.GPU4.8: subnet not found", Fault::Denied),
+            (404, hidden, "Authorization failed or requested resource not found.", Fault::Denied),
+            (409, "IncorrectState", "", Fault::Settling),
+            (409, "Conflict", "", Fault::Mistake),
+            (409, "InvalidatedRetryToken", "", Fault::TokenSpent),
+        ] {
+            assert_eq!(fault_of(LAUNCH, status, code, message), fault, "{status} {code} {message}");
+        }
+    }
+}

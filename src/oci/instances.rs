@@ -1,0 +1,232 @@
+//! Reading instances, their addresses, and why they died.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use model::cloud::{CloudError, CloudResult, Fault, Instance, InstanceQuery, Market, Phase, Site, Tags};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::Oci;
+use super::client::{Call, a_few_at_once};
+use super::errors::{Complaint, death, unproven};
+use super::fabric::RDMA_AUTHENTICATION;
+use super::places::zone;
+
+/// With more IDs than this, one listing is asked for first.
+const FEW_IDS: usize = 3;
+
+/// It leaves out `metadata`, which holds the user data.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Described {
+    id: String,
+    availability_domain: String,
+    compartment_id: Option<String>,
+    shape: String,
+    lifecycle_state: String,
+    display_name: Option<String>,
+    freeform_tags: Option<Tags>,
+    capacity_reservation_id: Option<String>,
+    preemptible_instance_config: Option<IgnoredAny>,
+    image_id: Option<String>,
+    source_details: Option<Source>,
+    agent_config: Option<Agent>,
+    time_created: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Source {
+    image_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Agent {
+    plugins_config: Option<Vec<Plugin>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Plugin {
+    name: String,
+    desired_state: String,
+}
+
+impl Described {
+    pub fn instance(self, site: &Site) -> Instance {
+        let reservation_id = self.capacity_reservation_id.filter(|id| !id.is_empty());
+        let plugins = self.agent_config.and_then(|agent| agent.plugins_config).unwrap_or_default();
+        Instance {
+            id: self.id,
+            // Someone may have moved it to another compartment.
+            site: Site {
+                compartment: self.compartment_id.or_else(|| site.compartment.clone()),
+                ..site.clone()
+            },
+            zone: zone(&self.availability_domain),
+            instance_type: self.shape,
+            market: match (&self.preemptible_instance_config, &reservation_id) {
+                (Some(_), _) => Market::Spot,
+                (None, Some(_)) => Market::Reserved,
+                (None, None) => Market::OnDemand,
+            },
+            reservation_id,
+            phase: match self.lifecycle_state.as_str() {
+                "RUNNING" | "MOVING" | "CREATING_IMAGE" => Phase::Running,
+                "STOPPING" | "STOPPED" => Phase::Stopped,
+                "TERMINATING" => Phase::Leaving,
+                "TERMINATED" => Phase::Gone,
+                // A state that is newer than this code must not make a node look lost.
+                _ => Phase::Starting,
+            },
+            name: self.display_name,
+            tags: self.freeform_tags.unwrap_or_default(),
+            image_id: self.source_details.and_then(|source| source.image_id).or(self.image_id),
+            subnet_id: None,
+            private_ip: None,
+            public_ip: None,
+            security_group_ids: Vec::new(),
+            instance_profile: None,
+            key_name: None,
+            rdma: plugins
+                .iter()
+                .any(|plugin| plugin.name == RDMA_AUTHENTICATION && plugin.desired_state == "ENABLED"),
+            launched_at: self.time_created,
+            death: None,
+        }
+    }
+}
+
+impl Oci {
+    pub(super) async fn query_instances(
+        &self,
+        site: &Site,
+        query: InstanceQuery<'_>,
+    ) -> CloudResult<Vec<Instance>> {
+        match query {
+            InstanceQuery::Ids(ids) => self.instances_by_id(site, ids).await,
+            // OCI cannot filter by tag.
+            _ => Ok(self
+                .list_instances(site)
+                .await?
+                .into_values()
+                .filter(|node| query.matches(node))
+                .collect()),
+        }
+    }
+
+    /// By ID, since pages that shift while they are read can repeat an instance.
+    pub(super) async fn list_instances(&self, site: &Site) -> CloudResult<BTreeMap<String, Instance>> {
+        let call = self.client.within("ListInstances", site, &["instances"]).await?;
+        let listed: Vec<Described> = self.client.list(call).await?;
+        Ok(listed.into_iter().map(|described| (described.id.clone(), described.instance(site))).collect())
+    }
+
+    /// The instance and its entity tag.
+    pub(super) async fn get_instance(
+        &self,
+        site: &Site,
+        id: &str,
+    ) -> CloudResult<(Instance, Option<String>)> {
+        let call = Call::new("GetInstance", &site.region, &["instances", id]);
+        let (described, reply) = self.client.read_with_reply::<Described>(&call).await?;
+        Ok((described.instance(site), reply.header("etag").map(str::to_owned)))
+    }
+
+    /// An ID is left out only when a listing lacks it and a request for it finds nothing either.
+    async fn instances_by_id(&self, site: &Site, ids: &[String]) -> CloudResult<Vec<Instance>> {
+        let lists_first = ids.len() > FEW_IDS;
+        let mut found = if lists_first { self.list_instances(site).await? } else { BTreeMap::new() };
+        let unlisted: BTreeSet<&String> = ids.iter().filter(|id| !found.contains_key(*id)).collect();
+        let calls = unlisted.into_iter().map(|id| self.get_instance(site, id)).collect();
+        let mut is_in_doubt = false;
+        for outcome in a_few_at_once(calls).await {
+            match outcome {
+                Ok((instance, _)) => drop(found.insert(instance.id.clone(), instance)),
+                Err(error) if error.fault == Fault::NotFound => is_in_doubt = true,
+                Err(error) => return Err(error),
+            }
+        }
+        if is_in_doubt && !lists_first {
+            found.extend(self.list_instances(site).await?);
+        }
+        Ok(ids.iter().filter_map(|id| found.remove(id)).collect())
+    }
+
+    pub(super) async fn add_addresses(&self, instance: &mut Instance) -> CloudResult<()> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Attachment {
+            lifecycle_state: String,
+            vnic_id: Option<String>,
+            subnet_id: Option<String>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Vnic {
+            is_primary: Option<bool>,
+            private_ip: Option<String>,
+            public_ip: Option<String>,
+            subnet_id: Option<String>,
+            nsg_ids: Option<Vec<String>>,
+        }
+        let call = self.client.within("ListVnicAttachments", &instance.site, &["vnicAttachments"]).await?;
+        let attachments: Vec<Attachment> = self.client.list(call.query("instanceId", &instance.id)).await?;
+        let mut hidden = None;
+        for attachment in attachments {
+            let Some(id) = attachment.vnic_id.filter(|_| attachment.lifecycle_state == "ATTACHED") else {
+                continue;
+            };
+            match self
+                .client
+                .read::<Vnic>(&Call::new("GetVnic", &instance.site.region, &["vnics", &id]))
+                .await
+            {
+                Ok(vnic) if vnic.is_primary == Some(false) => {}
+                Ok(vnic) => {
+                    instance.private_ip = vnic.private_ip;
+                    instance.public_ip = vnic.public_ip.filter(|address| !address.is_empty());
+                    instance.subnet_id = vnic.subnet_id.or(attachment.subnet_id);
+                    instance.security_group_ids = vnic.nsg_ids.into_iter().flatten().sorted().collect();
+                    return Ok(());
+                }
+                Err(error) if error.fault == Fault::NotFound => hidden = Some(error),
+                Err(error) => return Err(error),
+            }
+        }
+        // A starting instance's VNIC may not be readable yet.
+        hidden.filter(|_| instance.phase != Phase::Starting).map_or(Ok(()), |error| Err(unproven(error)))
+    }
+
+    /// None when nothing failed, as when someone terminated it.
+    pub(super) async fn cause_of_death(&self, instance: &Instance) -> CloudResult<Option<CloudError>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct WorkRequest {
+            id: String,
+            status: String,
+            operation_type: Option<String>,
+        }
+        let site = &instance.site;
+        let call = self.client.within("ListWorkRequests", site, &["workRequests"]).await?;
+        let mut requests: Vec<WorkRequest> = self.client.list(call.query("resourceId", &instance.id)).await?;
+        requests.retain(|request| request.status != "SUCCEEDED");
+        requests.sort_by_key(|request| {
+            !request.operation_type.as_ref().is_some_and(|kind| kind.contains("Launch"))
+        });
+        for request in requests {
+            let call =
+                Call::new("ListWorkRequestErrors", &site.region, &["workRequests", &request.id, "errors"]);
+            let complaints: Vec<Complaint> = self.client.list(call).await?;
+            if let Some(cause) =
+                complaints.iter().map(death).min_by_key(|cause| cause.fault == Fault::FailedToStart)
+            {
+                return Ok(Some(cause));
+            }
+        }
+        Ok(None)
+    }
+}

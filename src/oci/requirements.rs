@@ -1,0 +1,111 @@
+//! What OCI would refuse, as far as it can be told without a call.
+
+use std::ops::RangeInclusive;
+
+use model::cloud::{LaunchRequirements, Market, Tags, Unsupported};
+use model::text::printable;
+
+use super::is_ocid;
+use super::launch::metadata;
+
+const MOST_TAGS: usize = 10;
+const OUR_TAGS: usize = 4;
+const LONGEST_TAG_KEY: usize = 100;
+const LONGEST_TAG_VALUE: usize = 256;
+/// OCI's 5 KB, less room for ours.
+const MOST_TAG_BYTES: usize = 5 * 1024 - 300;
+const MOST_METADATA_BYTES: usize = 32_000;
+const MOST_SECURITY_GROUPS: usize = 5;
+const DISK_GB: RangeInclusive<u32> = 50..=32_768;
+
+pub fn why_unsupported(wanted: &LaunchRequirements<'_>) -> Option<Unsupported> {
+    let LaunchRequirements { hardware, settings, .. } = wanted;
+    let shape = &hardware.name;
+    let object = |argument, text: &str| Some(Unsupported { argument, text: text.to_owned() });
+    if !wanted.has_subnets {
+        return object("subnet_ids", "OCI has no default subnet. Add a location with subnet_ids.");
+    }
+    if settings.instance_profile.is_some() {
+        return object("instance_profile", "instance_profile is for AWS only. On OCI, use a dynamic group.");
+    }
+    if settings.key_name.is_some() {
+        return object("key_name", "key_name is for AWS only. On OCI, use ssh_public_keys.");
+    }
+    if let Some(text) = security_group_fault(&settings.security_group_ids) {
+        return object("security_group_ids", &text);
+    }
+    if wanted.market == Market::Spot && shape.starts_with("BM.") {
+        let text = format!("{shape} is bare metal, which is never preemptible. Use on_demand or reserved.");
+        return object("markets", &text);
+    }
+    if let Some(text) = tag_fault(wanted.tags) {
+        return object("tags", &text);
+    }
+    let bytes = metadata(settings).to_string().len();
+    if bytes > MOST_METADATA_BYTES {
+        let keys_bytes: usize = settings.ssh_public_keys.iter().map(String::len).sum();
+        let text = format!(
+            "User data in base64 and the SSH keys come to {bytes} bytes, and OCI allows 32,000. \
+             Compress the user data, or have it download the rest."
+        );
+        return object(if keys_bytes > bytes / 2 { "ssh_public_keys" } else { "user_data" }, &text);
+    }
+    if let Some(size) = settings.disk_gb.filter(|size| !DISK_GB.contains(size)) {
+        return object("disk_gb", &format!("An OCI boot volume has 50 to 32768 GB, not {size}."));
+    }
+    if settings.rdma && ["GB200", "GB300"].iter().any(|model| shape.contains(model)) {
+        let text = format!(
+            "The fabric of {shape} needs a GPU memory cluster, which a fleet does not make. \
+             Use interconnect = \"standard\", or another shape."
+        );
+        return object("interconnect", &text);
+    }
+    if settings.rdma && settings.image_id.is_none() {
+        let text = "RDMA on OCI needs an image with its drivers, which the default images lack. \
+                    Import one of Oracle's HPC images and set image_id.";
+        return object("image_id", text);
+    }
+    None
+}
+
+fn security_group_fault(ids: &[String]) -> Option<String> {
+    if let Some(id) = ids.iter().find(|id| !is_ocid(id) || id.starts_with("ocid1.securitylist.")) {
+        return Some(format!(
+            "\"{}\" is not a network security group. Give an OCID that starts with \"ocid1.networksecuritygroup.\".",
+            printable(id)
+        ));
+    }
+    (ids.len() > MOST_SECURITY_GROUPS).then(|| {
+        format!(
+            "OCI allows {MOST_SECURITY_GROUPS} network security groups on a node, and there are {}. Merge some.",
+            ids.len()
+        )
+    })
+}
+
+fn tag_fault(tags: &Tags) -> Option<String> {
+    if tags.len() + OUR_TAGS > MOST_TAGS {
+        return Some(format!(
+            "OCI allows {MOST_TAGS} free-form tags and the fleet uses {OUR_TAGS}, which leaves {} for tags \
+             and default_tags together. There are {}.",
+            MOST_TAGS - OUR_TAGS,
+            tags.len(),
+        ));
+    }
+    for (key, value) in tags {
+        let is_allowed = |byte: u8| byte.is_ascii_graphic() && byte != b'.';
+        let shown = printable(key);
+        if !(1..=LONGEST_TAG_KEY).contains(&key.len()) || !key.bytes().all(is_allowed) {
+            return Some(format!(
+                "OCI refuses the tag key \"{shown}\". Use 1 to 100 printable ASCII characters, without periods or spaces."
+            ));
+        }
+        if value.chars().count() > LONGEST_TAG_VALUE {
+            return Some(format!("The tag \"{shown}\" is longer than the 256 characters that OCI allows."));
+        }
+    }
+    let bytes: usize = tags.iter().map(|(key, value)| key.len() + value.len()).sum();
+    (bytes > MOST_TAG_BYTES).then(|| {
+        format!("The tags take {bytes} bytes, and OCI's limit leaves {MOST_TAG_BYTES}. Shorten them.")
+    })
+}
