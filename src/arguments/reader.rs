@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use model::duration::parse_duration;
-use model::text::printable;
+use model::text::{printable, unmarked};
 use plugin::{Call, Outcome, Value, ValueExt};
 use serde::de::DeserializeOwned;
 use tf_provider::{AttributePath, Diagnostic};
@@ -168,7 +168,7 @@ impl<'a> Reader<'a> {
 const LONGEST_WORD: usize = 2048;
 
 fn word(text: &str) -> Result<String, String> {
-    match text.trim_start_matches('\u{feff}').trim() {
+    match unmarked(text).trim() {
         "" => Err("It holds an empty string. Use null, or leave it out.".to_owned()),
         word if word.len() > LONGEST_WORD => {
             Err(format!("It holds a value longer than the limit of {LONGEST_WORD} bytes."))

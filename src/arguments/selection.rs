@@ -4,8 +4,8 @@ use engine::offers::{
     AcceleratorMap, Assumed, Location, Order, Placement, Request, Selection, clashing_models,
 };
 use model::catalog::{Architecture, Catalog, CloudName};
-use model::cloud::{Market, Reservation};
-use model::text::printable;
+use model::cloud::Market;
+use model::text::{printable, unmarked};
 use plugin::schema::{BlockBuilder, block, boolean, list, map, number, string};
 
 use crate::reader::{Reader, Reading, choose};
@@ -209,12 +209,9 @@ pub fn read_locations(reader: &Reader<'_>) -> Vec<Location> {
 }
 
 fn read_location(reader: &Reader<'_>) -> Option<Location> {
-    let cloud = reader.choice("cloud", &[("aws", CloudName::Aws), ("oci", CloudName::Oci)]);
-    let foreign: &[&str] = match cloud {
-        Some(CloudName::Aws) => &["compartment_id"],
-        Some(CloudName::Oci) => &["instance_profile", "key_name"],
-        None => &[],
-    };
+    let cloud = reader.choice("cloud", &CloudName::ALL.map(|cloud| (cloud.conventions().name, cloud)));
+    let (foreign, group_prefix) =
+        cloud.map(CloudName::conventions).map(|it| (it.lacks, it.security_group_prefix)).unwrap_or_default();
     for name in foreign.iter().filter(|name| reader.surely_has(name)) {
         reader.error(name, "This cloud has no such thing. Remove it from this `location`.");
     }
@@ -222,12 +219,13 @@ fn read_location(reader: &Reader<'_>) -> Option<Location> {
     let (zones, subnet_ids) =
         (bounded_words(reader, "zones", false), bounded_words(reader, "subnet_ids", false));
     let security_group_ids = bounded_words(reader, "security_group_ids", true);
-    if let Some(name) =
-        security_group_ids.iter().find(|id| cloud == Some(CloudName::Aws) && !id.starts_with("sg-"))
-    {
+    if let Some(name) = security_group_ids.iter().find(|id| !id.starts_with(group_prefix)) {
         reader.error(
             "security_group_ids",
-            format!("\"{}\" is not an ID. Use the group's, which starts with sg-.", printable(name)),
+            format!(
+                "\"{}\" is not an ID. Use the group's, which starts with {group_prefix}.",
+                printable(name)
+            ),
         );
     }
     let [compartment_id, image_id, instance_profile, key_name] =
@@ -274,7 +272,7 @@ pub fn read_request(reader: &Reader<'_>) -> Request {
         markets: markets.unwrap_or_else(|| vec![default_market]),
         placement: reader.choice("placement", &PLACEMENTS).unwrap_or_default(),
         order: reader.choice("order", &ORDERS).unwrap_or_default(),
-        max_hourly_cost: reader.amount("max_hourly_cost"),
+        max_hourly_cost: reader.amount("max_hourly_cost").map(Into::into),
         ..Request::default()
     };
     request.settings.rdma = reader.choice("interconnect", &INTERCONNECTS).unwrap_or(false);
@@ -297,9 +295,9 @@ pub fn fleet_name(name: String) -> Result<String, String> {
 
 pub fn reservation_id(text: &str) -> Result<String, String> {
     let forms = "AWS's look like cr-0123456789abcdef0, and OCI's start with ocid1.capacityreservation";
-    let id = text.trim_start_matches('\u{feff}').trim();
+    let id = unmarked(text).trim();
     let refusal = || format!("\"{}\" is not a reservation's ID. {forms}.", printable(id));
-    Reservation::cloud_of(id).map(|_| id.to_owned()).ok_or_else(refusal)
+    CloudName::of_reservation(id).map(|_| id.to_owned()).ok_or_else(refusal)
 }
 
 fn markets(names: &[String]) -> Result<Vec<Market>, String> {

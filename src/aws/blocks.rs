@@ -6,6 +6,7 @@ use aws_sdk_ec2::types::{CapacityBlockOffering, UsageClassType};
 use aws_smithy_types::DateTime;
 use jiff::Timestamp;
 use model::cloud::{BlockOffering, BlockSearch, CloudError, CloudResult, Fault};
+use model::money::Money;
 
 use super::reservations::termination_lead;
 use super::{Aws, signed, timestamp, unsigned};
@@ -58,7 +59,7 @@ fn read(region: &str, offering: &CapacityBlockOffering) -> Option<BlockOffering>
         ends_at,
         usable_until: ends_at.checked_sub(termination_lead(&instance_type)).ok()?,
         duration_hours: starts_at.duration_until(ends_at).as_secs_f64() / 3600.0,
-        upfront_cost: fee.and_then(|fee| fee.parse().ok()),
+        upfront_cost: fee.and_then(|fee| fee.parse().ok()).map(Money::dollars),
         instance_type,
     })
 }

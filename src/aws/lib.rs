@@ -170,6 +170,16 @@ impl Cloud for Aws {
         launch::why_unsupported(wanted)
     }
 
+    fn caveat(&self, settings: &LaunchSettings, offers: &[(&Hardware, Market, &[Subnet])]) -> Option<String> {
+        let loses_address = offers.iter().any(|(hardware, _, subnets)| {
+            hardware.kubernetes_resources.get("vpc.amazonaws.com/efa").is_some_and(|count| *count > 1.0)
+                && subnets.iter().any(|subnet| subnet.public_by_default)
+        });
+        let caveat = "With `rdma` a node has several network interfaces and gets no public address, although its \
+                      subnet would have given one. It needs a NAT gateway to reach the internet.";
+        (settings.rdma && settings.public_ip.is_none() && loses_address).then(|| caveat.to_owned())
+    }
+
     fn batch_limit(&self) -> u32 {
         BATCH
     }

@@ -6,6 +6,7 @@ use aws_sdk_pricing::types::{Filter, FilterType};
 use aws_smithy_types::DateTime;
 use jiff::Timestamp;
 use model::cloud::{CloudResult, LivePrice};
+use model::money::Money;
 use serde_json::Value;
 
 use super::{Aws, FILTER_VALUES};
@@ -92,6 +93,6 @@ fn price_of(product: &str) -> Option<LivePrice> {
 }
 
 /// AWS lists a price of zero for types that it sells only in blocks. That is not free.
-fn positive(price: &str) -> Option<f64> {
-    price.parse().ok().filter(|price: &f64| price.is_finite() && *price > 0.0)
+fn positive(price: &str) -> Option<Money> {
+    price.parse().ok().filter(|price: &f64| price.is_finite() && *price > 0.0).map(Money::dollars)
 }

@@ -5,4 +5,5 @@ pub mod catalog;
 pub mod clock;
 pub mod cloud;
 pub mod duration;
+pub mod money;
 pub mod text;

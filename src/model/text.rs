@@ -2,22 +2,19 @@
 
 use std::fmt::Display;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use itertools::Itertools;
 
 const LONGEST_QUOTED: usize = 600;
 const LONGEST_LIST: usize = 12;
 
-/// A file's text with `\n` line ends, whichever encoding an editor saved it in.
+/// A file's text with `\n` line ends: UTF-8, unless a byte order mark says UTF-16.
 pub fn decode(bytes: &[u8]) -> String {
-    let guess: &Encoding = match bytes {
-        [0, 1..=255, ..] => UTF_16BE,
-        [1..=255, 0, ..] => UTF_16LE,
-        _ if str::from_utf8(bytes).is_ok() => UTF_8,
-        _ => WINDOWS_1252,
-    };
-    // A byte order mark outranks the guess.
-    guess.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Text that another program decoded, such as Terraform's `file()`, may still begin with the mark.
+pub fn unmarked(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
 }
 
 /// Whether a terminal would act on the character, or reorder the text around it.
@@ -45,26 +42,6 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
         1 => format!("1 {noun}"),
         count => format!("{count} {noun}s"),
     }
-}
-
-/// Prices have at most five decimals, so a sum that meets a cap exactly stays equal to it.
-pub fn rounded_dollars(amount: f64) -> f64 {
-    (amount * 1e6).round() / 1e6
-}
-
-/// Dollars, with a third decimal only where it carries something: `$55.04`, `$0.526`.
-pub fn dollars(amount: f64) -> String {
-    let text = format!("${amount:.3}");
-    match text.strip_suffix('0') {
-        Some(shorter) => shorter.to_owned(),
-        None if amount >= 10.0 => format!("${amount:.2}"),
-        None => text,
-    }
-}
-
-/// `$55.04/h`, or `price unknown`.
-pub fn hourly(amount: Option<f64>) -> String {
-    amount.map_or_else(|| "price unknown".to_owned(), |amount| format!("{}/h", dollars(amount)))
 }
 
 /// The first few items, and how many more there are.
@@ -104,7 +81,6 @@ mod tests {
 
     #[test]
     fn figures_read_naturally() {
-        assert_eq!([55.04, 0.526, 21.9576, 0.0].map(dollars), ["$55.04", "$0.526", "$21.96", "$0.00"]);
         assert_eq!(ranges([0, 1, 2, 3, 7, 9, 10]), "0-3, 7, 9-10");
         assert_eq!([counted(1, "node"), counted(0, "node")], ["1 node", "0 nodes"]);
         assert!(some_of(0..20).ends_with("11 and 8 more"));

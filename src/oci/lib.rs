@@ -30,13 +30,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use model::catalog::{Catalog, CloudName, Hardware, Reported};
 use model::cloud::probe::Prober;
 use model::cloud::{
     Cloud, CloudResult, Fabric, Image, Instance, InstanceQuery, LabelChange, Launch, LaunchRequirements,
-    LivePrice, Market, Memo, Quota, QuotaUse, Reference, Referent, Reservation, Site, Subnet, TypeQuery,
-    Unsupported, Zone,
+    LaunchSettings, LivePrice, Market, Memo, Quota, QuotaUse, Reference, Referent, Reservation, Site, Subnet,
+    TypeQuery, Unsupported, Zone,
 };
+use model::text::some_of;
 
 use self::client::Client;
 use self::fabric::Cluster;
@@ -152,8 +154,8 @@ impl Cloud for Oci {
 
     async fn prices(&self, site: &Site, types: &[String], market: Market) -> CloudResult<Vec<LivePrice>> {
         let preemptible = types.iter().filter(|_| market == Market::Spot).filter_map(|name| {
-            let hourly =
-                self.catalog.price(CloudName::Oci, name, &site.region)?.hourly * PREEMPTIBLE_SHARE_OF_PRICE;
+            let listed = self.catalog.price(CloudName::Oci, name, &site.region)?.hourly;
+            let hourly = (f64::from(listed) * PREEMPTIBLE_SHARE_OF_PRICE).into();
             Some(LivePrice { instance_type: name.clone(), zone: None, hourly })
         });
         Ok(preemptible.collect())
@@ -177,6 +179,15 @@ impl Cloud for Oci {
 
     fn why_unsupported(&self, wanted: &LaunchRequirements<'_>) -> Option<Unsupported> {
         requirements::why_unsupported(wanted)
+    }
+
+    /// Oracle's list is undated, so a shape that it lacks is still tried.
+    fn caveat(&self, _: &LaunchSettings, offers: &[(&Hardware, Market, &[Subnet])]) -> Option<String> {
+        let shapes = offers.iter().filter(|(_, market, _)| *market == Market::Spot).map(|(it, ..)| &it.name);
+        let unlisted = some_of(shapes.unique().filter(|name| !self.catalog.supports_preemptible(name)));
+        (!unlisted.is_empty()).then(|| {
+            format!("Oracle does not list {unlisted} as preemptible, so OCI may refuse `spot` at launch.")
+        })
     }
 
     fn batch_limit(&self) -> u32 {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::catalog::{Catalog, parse_accelerators};
-use model::text::printable;
+use model::text::{printable, unmarked};
 use plugin::schema::{map, number};
 use plugin::{Function, Outcome, Value, ValueExt};
 use tf_provider::Diagnostic;
@@ -73,7 +73,7 @@ impl Function for OfText {
 
     fn call(&self, arguments: Vec<Value>) -> Outcome<Value> {
         let argument = arguments.first().map(ValueExt::to_json).unwrap_or_default();
-        let text = argument.as_str().unwrap_or_default().trim_start_matches('\u{feff}').trim();
+        let text = unmarked(argument.as_str().unwrap_or_default()).trim();
         // The client adds a full stop of its own.
         (self.compute)(text)
             .map_err(|detail| Diagnostic::function(0, detail.trim_end_matches('.').to_owned()))

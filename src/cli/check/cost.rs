@@ -4,23 +4,23 @@ use std::fmt;
 use std::iter::Sum;
 use std::ops::Add;
 
-use model::text::{dollars, rounded_dollars};
+use model::money::Money;
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Cost {
     #[serde(rename = "min")]
-    pub low: f64,
+    pub low: Money,
     /// None when nothing bounds it.
     #[serde(rename = "max")]
-    pub high: Option<f64>,
+    pub high: Option<Money>,
 }
 
 impl Cost {
-    pub const FREE: Self = Self { low: 0.0, high: Some(0.0) };
-    pub const UNKNOWN: Self = Self { low: 0.0, high: None };
+    pub const FREE: Self = Self { low: Money::ZERO, high: Some(Money::ZERO) };
+    pub const UNKNOWN: Self = Self { low: Money::ZERO, high: None };
 
-    pub fn of(price: Option<f64>) -> Self {
+    pub fn of(price: Option<Money>) -> Self {
         price.map_or(Self::UNKNOWN, |price| Self { low: price, high: Some(price) })
     }
 
@@ -30,11 +30,11 @@ impl Cost {
     }
 
     pub fn times(self, count: usize) -> Self {
-        let scale = |amount: f64| rounded_dollars(amount * count as f64);
+        let scale = |amount: Money| amount * u32::try_from(count).unwrap_or(u32::MAX);
         if count == 0 { Self::FREE } else { Self { low: scale(self.low), high: self.high.map(scale) } }
     }
 
-    pub fn at_most(self, bound: f64) -> Self {
+    pub fn at_most(self, bound: Money) -> Self {
         Self { low: self.low.min(bound), high: Some(self.high.map_or(bound, |high| high.min(bound))) }
     }
 }
@@ -43,10 +43,7 @@ impl Add for Cost {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self {
-            low: rounded_dollars(self.low + other.low),
-            high: self.high.zip(other.high).map(|(a, b)| rounded_dollars(a + b)),
-        }
+        Self { low: self.low + other.low, high: self.high.zip(other.high).map(|(a, b)| a + b) }
     }
 }
 
@@ -58,9 +55,9 @@ impl Sum for Cost {
 
 impl fmt::Display for Cost {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let low = dollars(self.low);
-        match self.high.map(dollars) {
-            None if self.low > 0.0 => write!(formatter, "unknown (at least {low})"),
+        let low = self.low.to_string();
+        match self.high.map(|high| high.to_string()) {
+            None if self.low > Money::ZERO => write!(formatter, "unknown (at least {low})"),
             None => formatter.write_str("unknown"),
             Some(high) if high == low => formatter.write_str(&low),
             Some(high) => write!(formatter, "{low} to {high}"),

@@ -7,6 +7,7 @@ use arguments::selection::{HARDWARE_ARGUMENTS, read_request};
 use engine::offers::{Placement, Request, Selection};
 use model::catalog::{AWS_PRICED_REGIONS, Catalog, CloudName};
 use model::cloud::Market;
+use model::money::Money;
 use model::text::printable;
 use plugin::{Data, Value, ValueExt};
 use serde_json::Value as Json;
@@ -87,7 +88,7 @@ impl Estimator<'_> {
     /// The provider launches nothing past the fleet's own cap, and terminates nothing to meet it.
     fn bounded(&self, mut estimate: Estimate, running: &[&Node]) -> Estimate {
         // A sensitive cap would show as the top of the range.
-        let cap = self.change.after["max_hourly_cost"].as_f64();
+        let cap = self.change.after["max_hourly_cost"].as_f64().map(Money::dollars);
         let cap = cap.filter(|_| !self.change.is_sensitive(&["max_hourly_cost"]));
         if let Some((cap, held)) = cap.zip(running.iter().map(|node| node.cost()).sum::<Cost>().high) {
             estimate.cost = estimate.cost.at_most(cap.max(held));
@@ -143,7 +144,7 @@ impl Estimator<'_> {
         let places: BTreeSet<Place<'_>> = match anchor {
             Some(node) => [(node.cloud, Some(node.region.as_str()))].into(),
             None if reading.lacks_any(&["location", "cloud", "region"]) => {
-                [(CloudName::Aws, None), (CloudName::Oci, None)].into()
+                CloudName::ALL.map(|cloud| (cloud, None)).into()
             }
             // An OCI fleet needs a subnet, and so a `location`.
             None if request.locations.is_empty() => match self.aws_regions {

@@ -6,6 +6,7 @@ use arguments::selection::HARDWARE_ARGUMENTS;
 use engine::fleet::MOST_NODES;
 use model::catalog::{Catalog, CloudName};
 use model::cloud::Market;
+use model::money::Money;
 use model::text::printable;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -61,7 +62,7 @@ pub struct ShownNode {
     pub instance_type: String,
     pub zone: String,
     pub market: Market,
-    pub hourly_cost: Option<f64>,
+    pub hourly_cost: Option<Money>,
 }
 
 /// An entry of `nodes` that is not missing.
@@ -73,7 +74,7 @@ pub struct Node {
     pub zone: String,
     pub instance_type: String,
     pub market: Market,
-    pub hourly_cost: Option<f64>,
+    pub hourly_cost: Option<Money>,
 }
 
 impl Node {

@@ -1,6 +1,7 @@
 //! The conditions that a plan must meet.
 
-use model::text::{counted, dollars};
+use model::money::{Budget, Money};
+use model::text::counted;
 use serde::Serialize;
 
 use super::cost::Cost;
@@ -9,7 +10,7 @@ use super::fleets::FleetChange;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rules {
     /// For all fleets together, once the plan is applied.
-    pub max_hourly_cost: Option<f64>,
+    pub max_hourly_cost: Option<Money>,
     pub deny_node_loss: bool,
 }
 
@@ -27,15 +28,15 @@ impl Rules {
     }
 }
 
-fn cost_cap(cap: f64, cost: Cost) -> Verdict {
-    let passed = cost.high.is_some_and(|high| high <= cap);
+fn cost_cap(cap: Money, cost: Cost) -> Verdict {
+    let passed = Budget::new(cap, cost.high).is_kept();
     let relation = match cost.high {
         _ if passed => "is within",
-        _ if cost.low > cap => "is above",
+        _ if !Budget::new(cap, cost.low).is_kept() => "is above",
         Some(_) => "may be above",
         None => "cannot be shown to be within",
     };
-    let detail = format!("The hourly cost afterwards, {cost}, {relation} the limit of {}.", dollars(cap));
+    let detail = format!("The hourly cost afterwards, {cost}, {relation} the limit of {cap}.");
     Verdict { rule: "max-hourly-cost", passed, detail }
 }
 

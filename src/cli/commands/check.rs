@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use model::money::Money;
 use model::text::printable;
 
 use super::output;
@@ -30,7 +31,7 @@ pub struct Arguments {
     plan: PathBuf,
     /// Fail unless all fleets together are sure to cost no more than this afterwards
     #[arg(long, value_name = "USD", value_parser = parse_dollars)]
-    max_hourly_cost: Option<f64>,
+    max_hourly_cost: Option<Money>,
     /// Fail if any node is terminated, or may be
     #[arg(long)]
     deny_node_loss: bool,

@@ -13,7 +13,8 @@ use itertools::Itertools;
 use model::catalog::CloudName;
 use model::cloud::Site;
 use model::duration::parse_duration;
-use model::text::dollars;
+use model::money::Money;
+use model::text::unmarked;
 use tokio::net::TcpListener;
 use url::Url;
 
@@ -26,8 +27,8 @@ const TOKEN: &str = "GPUFLEET_DASHBOARD_TOKEN";
 const CLIENT_SECRET: &str = "GPUFLEET_OIDC_CLIENT_SECRET";
 const SHORTEST_TOKEN: usize = 16;
 const SHORTEST_REFRESH: Duration = Duration::from_mins(1);
-const DEFAULT_BUDGET: f64 = 5.0;
-const SANDBOX_BUDGET: f64 = 100.0;
+const DEFAULT_BUDGET: Money = Money::dollars(5.0);
+const SANDBOX_BUDGET: Money = Money::dollars(100.0);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -59,7 +60,7 @@ pub struct Arguments {
     stale_after: Duration,
     /// The most that all probes together may cost in any hour [default: 5]
     #[arg(long, value_name = "USD", value_parser = parse_dollars)]
-    hourly_budget: Option<f64>,
+    hourly_budget: Option<Money>,
     #[command(flatten)]
     sign_in: SignInFlags,
     #[command(flatten)]
@@ -136,7 +137,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             () if gate.is_read_only() && refresh_every.is_none() => {
                 format!("It is read-only; see {TOKEN} in --help.")
             }
-            () => format!("Its probes may cost up to {} an hour.", dollars(hourly_budget)),
+            () => format!("Its probes may cost up to {hourly_budget} an hour."),
         };
         writeln!(io::stdout(), "The dashboard is at {}\n{spending} Ctrl-C ends it.", gate.public_url())?;
         serve(listener, board, gate, stop).await?;
@@ -170,8 +171,7 @@ async fn gate(
 /// Without the white space that a file leaves around it. Empty counts as unset.
 fn variable(name: &str) -> Option<String> {
     let value = std::env::var_os(name)?;
-    Some(value.to_string_lossy().trim_start_matches('\u{feff}').trim().to_owned())
-        .filter(|value| !value.is_empty())
+    Some(unmarked(&value.to_string_lossy()).trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// The scenario's AWS regions, when both the endpoint and the key are the sandbox's.

@@ -11,7 +11,8 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use model::catalog::CloudName;
 use model::cloud::{Fault, Instance, InstanceQuery, Market, Site};
-use model::text::{counted, hourly, some_of};
+use model::money::{Money, hourly};
+use model::text::{counted, some_of};
 use serde::Serialize;
 
 use super::output::{self, Answer, Table, Tone, cell};
@@ -42,7 +43,7 @@ pub struct Arguments {
 struct Listing {
     fleets: Vec<Entry>,
     /// None when a price is unknown or a region could not be listed.
-    hourly_cost: Option<f64>,
+    hourly_cost: Option<Money>,
     searched: Vec<Site>,
     unlisted: Vec<Unlisted>,
 }
@@ -59,7 +60,7 @@ pub struct Entry {
     id: String,
     name: String,
     finished: bool,
-    pub hourly_cost: Option<f64>,
+    pub hourly_cost: Option<Money>,
     import_id: Option<String>,
     sweep_command: Option<String>,
     pub nodes: Vec<NodeEntry>,
@@ -163,9 +164,8 @@ pub async fn describe(clouds: &Clouds, found: DiscoveredFleet) -> Entry {
     }
 }
 
-fn total_cost(fleets: &[Entry]) -> Option<f64> {
-    let total = fleets.iter().try_fold(0.0, |total, fleet| Some(total + fleet.hourly_cost?))?;
-    Some(model::text::rounded_dollars(total))
+fn total_cost(fleets: &[Entry]) -> Option<Money> {
+    fleets.iter().map(|fleet| fleet.hourly_cost).sum()
 }
 
 fn print(listing: &Listing) -> std::io::Result<()> {

@@ -11,7 +11,7 @@ use engine::fleet::{FeasibilityError, MOST_NODES, Spec, check_feasibility};
 use engine::offers::{Assumed, Feasibility, Order, Placement, PriceSource, Request};
 use itertools::Itertools;
 use model::cloud::Market;
-use model::text::dollars;
+use model::money::Money;
 
 use super::output::{self, Answer, Table, Tone, cell, cell_or_dash};
 use super::scope::{CloudFlags, block_on};
@@ -68,7 +68,7 @@ pub struct Arguments {
     order: Order,
     /// The most for the whole fleet
     #[arg(long, value_name = "USD", value_parser = parse_dollars)]
-    max_hourly_cost: Option<f64>,
+    max_hourly_cost: Option<Money>,
     /// Count the nodes of the fleet with this name as held
     #[arg(long, value_name = "NAME", value_parser = |text: &str| fleet_name(text.to_owned()))]
     fleet: Option<String>,
@@ -153,7 +153,7 @@ fn table(feasibility: &Feasibility) -> Table {
             cell(&offer.instance_type),
             cell_or_dash(accelerators(offer.accelerator.as_deref(), offer.accelerator_count)),
             cell(offer.market),
-            cell_or_dash(offer.hourly_cost.map(dollars)),
+            cell_or_dash(offer.hourly_cost),
             match offer.price_source {
                 Some(PriceSource::Live) => cell("live"),
                 Some(PriceSource::Catalog) => cell("catalog"),

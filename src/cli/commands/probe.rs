@@ -12,7 +12,8 @@ use engine::survey::Clouds;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use itertools::Itertools;
 use model::duration::parse_duration;
-use model::text::{bullets, counted, dollars, some_of};
+use model::money::Money;
+use model::text::{bullets, counted, some_of};
 use tokio_util::sync::CancellationToken;
 
 use super::output::{self, Table, Tone, cell, note, say};
@@ -47,7 +48,7 @@ pub struct Arguments {
     nodes: u32,
     /// The most to spend. Zones beyond it are skipped
     #[arg(long, value_name = "USD", default_value_t = DEFAULT_MAX_COST, value_parser = parse_dollars)]
-    max_cost: f64,
+    max_cost: Money,
     /// Reuse a younger answer. 0s always asks
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = parse_duration)]
     max_age: Duration,
@@ -100,9 +101,9 @@ async fn ask(clouds: &Clouds, question: &Question) -> anyhow::Result<Option<Answ
             if trials > 0 {
                 note(&format!(
                     "Budget: {}. Up to {} would cost {} if all succeed.",
-                    dollars(question.max_cost),
+                    question.max_cost,
                     counted(trials, "trial reservation"),
-                    dollars(full_cost)
+                    full_cost
                 ));
             }
             bar.set_length(results as u64);
@@ -159,7 +160,7 @@ fn print_grid(answer: &Answer) -> std::io::Result<()> {
     }
     let oldest = answer.results.iter().map(|result| result.checked_at).min();
     let since = oldest.map(|oldest| format!(" The oldest answer is from {oldest}.")).unwrap_or_default();
-    say(&format!("\nEstimated cost: {}.{since}", dollars(answer.cost)))
+    say(&format!("\nEstimated cost: {}.{since}", answer.cost))
 }
 
 fn verdict(found: Option<&Cell<'_>>) -> output::Cell {

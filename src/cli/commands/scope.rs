@@ -114,10 +114,12 @@ pub fn block_on<T: Send + 'static>(
 fn parse_region(text: &str) -> Result<Site, String> {
     let (cloud, name, compartment) = match text.trim().split('/').collect_vec()[..] {
         [name] => (cloud_of(&region(name)?)?, name, None),
-        [cloud, name] if cloud.eq_ignore_ascii_case("aws") => (CloudName::Aws, name, None),
-        [cloud, name] if cloud.eq_ignore_ascii_case("oci") => (CloudName::Oci, name, None),
-        [cloud, name, compartment] if cloud.eq_ignore_ascii_case("oci") => {
-            (CloudName::Oci, name, Some(parse_compartment(compartment)?))
+        [cloud, name] if let Some(cloud) = CloudName::called(cloud) => (cloud, name, None),
+        [cloud, name, compartment]
+            if let Some(cloud) = CloudName::called(cloud)
+                && cloud.conventions().compartment_prefix.is_some() =>
+        {
+            (cloud, name, Some(parse_compartment(compartment)?))
         }
         _ => return Err("Write REGION, aws/REGION, oci/REGION or oci/REGION/COMPARTMENT.".to_owned()),
     };

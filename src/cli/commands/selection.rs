@@ -4,6 +4,7 @@ use anyhow::anyhow;
 use engine::offers::{AcceleratorMap, Problem, Selection, type_pattern};
 use itertools::Itertools;
 use model::catalog::{Architecture, parse_accelerators};
+use model::money::Money;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Hardware")]
@@ -67,8 +68,9 @@ fn parse_amount(text: &str) -> Result<f64, String> {
     amount.ok_or_else(|| "It must be a number, 0 or more.".to_owned())
 }
 
-pub fn parse_dollars(text: &str) -> Result<f64, String> {
+pub fn parse_dollars(text: &str) -> Result<Money, String> {
     parse_amount(text.trim().trim_start_matches('$'))
+        .map(Money::dollars)
         .map_err(|_| "Write an amount in dollars, such as 2.50.".to_owned())
 }
 

@@ -10,7 +10,8 @@ use engine::offers::Location;
 use engine::survey::{Clouds, sites_of};
 use itertools::Itertools;
 use model::cloud::{Instance, InstanceQuery, Site, tag};
-use model::text::{bullets, counted, hourly, printable, some_of};
+use model::money::hourly;
+use model::text::{bullets, counted, printable, some_of};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use engine::offers::{Request, listed_types};
 use itertools::Itertools;
 use model::catalog::{Catalog, Hardware, family_of};
-use model::text::dollars;
+use model::money::Money;
 use serde::Serialize;
 use serde_json::json;
 
@@ -48,7 +48,7 @@ pub struct Arguments {
 struct Entry<'a> {
     #[serde(flatten)]
     hardware: &'a Hardware,
-    list_price: Option<f64>,
+    list_price: Option<Money>,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
@@ -114,7 +114,7 @@ fn table(entries: &[Entry<'_>]) -> Table {
             cell(hardware.architecture),
             yes(hardware.local_nvme),
             yes(hardware.rdma),
-            cell_or_dash(list_price.map(dollars)),
+            cell_or_dash(*list_price),
         ]);
     }
     table

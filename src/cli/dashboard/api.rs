@@ -10,7 +10,8 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use engine::probe::{Evidence, Finding};
 use model::cloud::Site;
-use model::text::{decode, dollars, printable, rounded_dollars, some_of};
+use model::money::Money;
+use model::text::{decode, printable, some_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -70,7 +71,7 @@ async fn state(State(Api { board, gate }): State<Api>, headers: HeaderMap) -> Re
         "sweeping": sweeping,
         "sandbox": settings.is_sandbox,
         "problem": problem,
-        "budget": { "hourly": board.budget.limit(), "spent": rounded_dollars(board.budget.spent()) },
+        "budget": { "hourly": board.budget.limit(), "spent": board.budget.spent() },
         "access": gate.access(&headers),
     })))
 }
@@ -104,18 +105,17 @@ async fn probe(State(api): State<Api>, headers: HeaderMap, body: Result<Bytes, B
 async fn fulfil(board: &Arc<Board>, order: &Order, caller: String) -> Reply {
     let (name, sites) = order.checked(board)?;
     let answer = board.probe(name, &sites, caller)?.await?;
-    if answer.skipped_cost > 0.0
+    if answer.skipped_cost > Money::ZERO
         && answer.results.iter().all(|result| result.evidence != Evidence::Reservation)
     {
-        let [needed, left, limit] =
-            [answer.skipped_cost, board.budget.left(), board.budget.limit()].map(dollars);
+        let [needed, left, limit] = [answer.skipped_cost, board.budget.left(), board.budget.limit()];
         let text = format!(
             "This probe may cost {needed}, and {left} is left of the hourly budget of {limit}. Wait, or raise --hourly-budget."
         );
         return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, text));
     }
     let mut reply = row_of(board, name, &answer.results, &sites)?;
-    reply["cost"] = json!(rounded_dollars(answer.cost));
+    reply["cost"] = json!(answer.cost);
     reply["warnings"] = json!(answer.warnings);
     Ok(Json(reply))
 }

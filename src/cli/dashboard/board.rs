@@ -12,7 +12,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use itertools::Itertools;
 use model::cloud::{CloudResult, Site};
-use model::text::dollars;
+use model::money::Money;
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -27,7 +27,7 @@ pub struct Settings {
     pub sites: Vec<Site>,
     pub stale_after: Duration,
     pub refresh_every: Option<Duration>,
-    pub hourly_budget: f64,
+    pub hourly_budget: Money,
     /// Probes are then free, so it sweeps once unasked.
     pub is_sandbox: bool,
 }
@@ -141,7 +141,7 @@ impl Board {
         let task = self.tasks.spawn(async move {
             let selection = Selection { instance_types: vec![name.clone()], ..Selection::default() };
             let answer = board.ask(selection, &sites, Method::Reserve, Duration::ZERO).await?;
-            log(format_args!("{caller} probed {name}, for about {}.", dollars(answer.cost)));
+            log(format_args!("{caller} probed {name}, for about {}.", answer.cost));
             Ok(Arc::new(answer))
         });
         let handle = task.abort_handle();

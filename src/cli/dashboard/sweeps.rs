@@ -8,7 +8,7 @@ use engine::probe::{Answer, Fate, Method, sweep};
 use futures::future::join_all;
 use itertools::Itertools;
 use model::cloud::Site;
-use model::text::dollars;
+use model::money::Money;
 use tokio::time::sleep;
 
 use super::board::Board;
@@ -85,13 +85,13 @@ async fn sweep_families(board: &Board, method: Method, max_age: Duration) -> Opt
         Ok(answer) => {
             join_all(board.settings.sites.iter().map(|site| fill_gaps(board, answer, site, max_age))).await;
             if method == Method::Reserve {
-                log(format_args!("Swept, for about {}.", dollars(answer.cost)));
+                log(format_args!("Swept, for about {}.", answer.cost));
             }
             let unlisted = answer.results.iter().filter(|finding| finding.instance_type.is_none());
             (unlisted.map(|finding| format!("{}: {}", finding.region, finding.detail)))
                 .chain(answer.has_leaked.then(|| answer.warnings.join(" ")))
                 .chain(
-                    (answer.skipped_cost > 0.0)
+                    (answer.skipped_cost > Money::ZERO)
                         .then(|| "The hourly budget cut the last sweep short.".to_owned()),
                 )
                 .join(" ")

@@ -8,9 +8,11 @@ use model::text::counted;
 use tokio_util::sync::CancellationToken;
 
 use super::discover::{Outages, find_around, observe, verify_accounts};
+use super::entry::{Entry, Origin, Standing};
 use super::refresh::all_sites;
 use super::release::{await_gone, remove_fabric, terminate};
 use super::strays::sift;
+use super::termination::{Ground, Termination};
 use super::waiting::{Grace, Limits};
 use super::{Applied, Fleet, FleetError, Node, Notice, Spec};
 use crate::offers::Placement;
@@ -48,9 +50,10 @@ async fn take_down(
     let newcomers =
         observe(clouds, fleet, fleet.held().map(|(_, node)| node).filter(|it| it.is_newcomer)).await?;
     fleet.drop_disowned(&newcomers);
-    let mut nodes: Vec<Node> = fleet.held().map(|(_, node)| node.clone()).collect();
+    let held = fleet.held().map(|(rank, node)| Entry::held(rank, node.clone())).collect_vec();
     // What state lists goes first, so that trouble in an unrelated region does not keep it running.
-    terminate(clouds, &nodes).await?;
+    terminate(clouds, &Termination::of(Ground::Destroy, &held)).await?;
+    let mut nodes = held.into_iter().map(|entry| entry.node).collect_vec();
     let mut sites = all_sites(clouds, spec, fleet).await;
     let mut dismissed: BTreeSet<String> = nodes.iter().map(|node| node.id.clone()).collect();
     let mut handled = dismissed.clone();
@@ -65,10 +68,11 @@ async fn take_down(
         });
         let (alive, leaving): (Vec<_>, Vec<_>) = unseen.partition(|instance| instance.phase.is_alive());
         let (strays, misfits) = sift(clouds, spec, fleet, alive).await?;
-        let strays = strays.into_iter().map(|instance| Node::new(instance, None)).collect_vec();
-        warnings.extend(misfits.into_iter().chain(unplanned(&fleet.name, &strays)));
+        let strays = strays.into_iter().map(|it| Entry::found(it.clone(), Origin::Stray, Standing::Fit));
+        let strays = Termination::of(Ground::Destroy, &strays.collect_vec());
+        warnings.extend(misfits.into_iter().chain(unplanned(&fleet.name, strays.nodes())));
         terminate(clouds, &strays).await?;
-        nodes.extend(strays.into_iter().chain(leaving.into_iter().map(|instance| Node::new(instance, None))));
+        nodes.extend(strays.nodes().iter().cloned().chain(leaving.into_iter().map(|it| Node::new(it, None))));
         dismissed.extend(nodes.iter().map(|node| node.id.clone()));
         if nodes.is_empty() {
             break;

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use itertools::Itertools;
+use model::catalog::CloudName;
 use model::cloud::{Instance, Market, ReservationKind, tag};
+use model::money::Money;
 
 use super::discover::fill_details;
 use super::{DiscoveredFleet, Fleet, FleetError, Node, node_name};
@@ -55,11 +57,11 @@ pub(super) async fn price(clouds: &Clouds, mut nodes: Vec<&mut Node>) {
     }
 }
 
-async fn hourly_cost(clouds: &Clouds, node: &Node) -> Option<f64> {
+async fn hourly_cost(clouds: &Clouds, node: &Node) -> Option<Money> {
     if let Some(id) = &node.reservation_id {
         match clouds.reservation(id, std::slice::from_ref(&node.site)).await {
             ReservationLookup::Found(found) if found.kind == ReservationKind::CapacityBlock => {
-                return Some(0.0);
+                return Some(Money::ZERO);
             }
             ReservationLookup::Unknown(..) => return None,
             // No node outlasts a block, so a forgotten reservation was an ordinary one.
@@ -106,7 +108,9 @@ pub async fn assemble(clouds: &Clouds, found: &mut DiscoveredFleet) -> Result<Fl
     fleet.sites.extend(sites);
     // Its create may have been killed before it could tell of nodes with another ID.
     fleet.may_have_strays = true;
-    let is_users = |key: &str| !key.starts_with(tag::PREFIX) && !key.starts_with("aws:");
+    let reserved =
+        CloudName::ALL.iter().filter_map(|cloud| cloud.conventions().own_tag_prefix).chain([tag::PREFIX]);
+    let is_users = |key: &str| !reserved.clone().any(|prefix| key.starts_with(prefix));
     let is_shared =
         |key: &str, value: &str| found.instances.iter().all(|instance| instance.tag(key) == Some(value));
     let tags = found.instances.iter().take(1).flat_map(|instance| instance.tags.clone());

@@ -21,11 +21,8 @@ pub(super) struct Preflight<'a> {
 
 /// `cause` is one or more sentences.
 pub(super) fn unconfirmed(cause: impl std::fmt::Display) -> Problem {
-    Problem {
-        argument: Argument::named("location"),
-        summary: "The launch that would follow is not known to work",
-        detail: format!("So no node is given back for it. {cause}"),
-    }
+    let detail = format!("So no node is given back for it. {cause}");
+    Problem::mistake(Argument::named("location"), "The launch that would follow is not known to work", detail)
 }
 
 /// `closed` are the sites whose instances cannot be listed, and where nothing is launched. `leaving` are the
@@ -130,13 +127,11 @@ impl Preflight<'_> {
                     None
                 }
             };
-            self.problems.extend(defect.map(|defect| Problem {
-                argument: Argument::near(argument, *block),
-                summary: "New nodes could not be launched, so none is given back",
-                detail: format!(
-                    "{named} {defect}. Correct it. If this apply makes it, apply that first, with -target."
-                ),
-            }));
+            let summary = "New nodes could not be launched, so none is given back";
+            let remedy = "Correct it. If this apply makes it, apply that first, with -target.";
+            let detail = defect.map(|defect| format!("{named} {defect}. {remedy}"));
+            self.problems
+                .extend(detail.map(|it| Problem::mistake(Argument::near(argument, *block), summary, it)));
         }
     }
 }

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use itertools::Itertools;
-use model::text::{bullets, counted, dollars, hourly, printable, ranges, some_of};
+use model::money::{Money, hourly};
+use model::text::{bullets, counted, printable, ranges, some_of};
 
-use super::apply::{Namesakes, namesakes};
+use super::namesakes::{Namesakes, namesakes};
 use super::preflight::{preflight, unconfirmed};
-use super::quote::{
-    FALLBACKS_SHOWN, affordable, caveats, cost_range, minimum_charge, priced, unlisted_preemptible,
-};
+use super::quote::{FALLBACKS_SHOWN, affordable, caveats, cost_range, minimum_charge, priced};
 use super::{Fleet, FleetError, Node, Notice, Spec};
 use crate::offers::{Argument, Assumed, Need, Offer, Problem, Ranking, Request, rank};
 use crate::survey::{Clouds, sites_of};
@@ -38,7 +37,7 @@ pub struct Preview<'a> {
     /// Whether those go before the apply can check anything.
     pub is_last_check: bool,
     /// What the fleet costs now, if it exists.
-    pub cost_before: Option<Option<f64>>,
+    pub cost_before: Option<Option<Money>>,
     /// Arguments whose values are not known yet.
     pub unknown: &'a [String],
     /// What the checks take for granted. None when too little is known to check anything.
@@ -60,7 +59,6 @@ pub async fn preview(clouds: Option<&Clouds>, change: &Preview<'_>) -> Verdict {
         stays_short: false,
         verdict: Verdict::default(),
     };
-    report.removals();
     if change.launches {
         if !change.unknown.is_empty() {
             report
@@ -84,7 +82,7 @@ pub async fn preview(clouds: Option<&Clouds>, change: &Preview<'_>) -> Verdict {
         }
     } else {
         report.unfilled();
-        report.cost(change.fleet.hourly_cost().map(|cost| (cost, cost)));
+        report.cost((change.fleet.hourly_cost(), change.fleet.hourly_cost()));
     }
     report.finish()
 }
@@ -99,16 +97,19 @@ struct Report<'a> {
 }
 
 impl Report<'_> {
-    fn removals(&mut self) {
+    /// What goes, and what comes.
+    fn opening(&self) -> impl Iterator<Item = String> + use<> {
         let change = self.change;
-        if let Some(reason) = change.replacement {
-            self.paragraphs
-                .push(format!("The fleet is replaced, because {reason}. Its capacity may not be had again."));
-        }
-        if !change.terminates.is_empty() {
-            let nodes = change.terminates.iter().map(|(rank, node)| format!("{rank} ({})", node.id));
-            self.paragraphs.push(format!("Terminates: {}.", some_of(nodes)));
-        }
+        let replaced = change.replacement.map(|reason| {
+            format!("The fleet is replaced, because {reason}. Its capacity may not be had again.")
+        });
+        let leaving = some_of(change.terminates.iter().map(|(rank, node)| format!("{rank} ({})", node.id)));
+        let leaving = (!leaving.is_empty()).then(|| format!("Terminates: {leaving}."));
+        let vacant = change.fleet.missing().collect_vec();
+        let filled = (change.launches && !self.stays_short && !vacant.is_empty()).then(|| {
+            format!("Fills {} {}.", if vacant.len() == 1 { "rank" } else { "ranks" }, ranges(vacant))
+        });
+        [replaced, leaving, filled].into_iter().flatten()
     }
 
     /// Evicted nodes whose ranks stay empty, because the fleet has nowhere to launch.
@@ -182,8 +183,7 @@ impl Report<'_> {
         }
         match (ranking.offers.is_empty(), ranking.awaited.is_empty()) {
             (false, _) => {
-                self.choices(&ranking, &ranking.offers, &need);
-                self.paragraphs.extend(unlisted_preemptible(&clouds.catalog, &ranking.offers));
+                self.choices(clouds, &ranking, &ranking.offers, &need);
                 self.paragraphs.extend(minimum_charge(clouds, spec, &ranking.offers));
             }
             (true, false) => self.waiting(clouds, &ranking, &need),
@@ -289,7 +289,7 @@ impl Report<'_> {
             .map(|start| Duration::try_from(clouds.clock.now().duration_until(start)).unwrap_or_default());
         if !spec.wait_for_capacity.is_zero() && left.is_none_or(|left| left <= spec.wait_for_capacity) {
             self.paragraphs.push(format!("Its reservation {begins}, and the apply waits for it."));
-            self.choices(ranking, &ranking.awaited, need);
+            self.choices(clouds, ranking, &ranking.awaited, need);
         } else if need.at_least == 0 {
             self.stays_short = true;
             self.paragraphs.push(format!(
@@ -305,7 +305,7 @@ impl Report<'_> {
         }
     }
 
-    fn choices(&mut self, ranking: &Ranking, offers: &[Offer], need: &Need) {
+    fn choices(&mut self, clouds: &Clouds, ranking: &Ranking, offers: &[Offer], need: &Need) {
         let Some(first) = offers.first() else { return };
         // The same type in the next zone is not news, so zones are folded.
         let kinds = offers
@@ -332,17 +332,16 @@ impl Report<'_> {
                 .push(format!("`max_hourly_cost` allows only {affordable} of these {}.", need.wanted));
         }
         self.cost(cost_range(self.change.spec, offers, need));
-        self.paragraphs.extend(caveats(self.change, offers, need));
+        let frees = !self.change.terminates.is_empty() || !self.change.makes_way.is_empty();
+        self.paragraphs.extend(caveats(clouds, self.change.spec, offers, need, frees));
     }
 
-    fn cost(&mut self, range: Option<(f64, f64)>) {
+    fn cost(&mut self, range: (Option<Money>, Option<Money>)) {
         let after = match range {
-            None => "unknown, since a price is".to_owned(),
-            Some((low, high)) if high - low < 0.005 => hourly(Some(low)),
-            Some((low, high)) if high.is_infinite() => {
-                format!("{} or more, since a price is unknown", hourly(Some(low)))
-            }
-            Some((low, high)) => format!("{} to {}", dollars(low), hourly(Some(high))),
+            (None, _) => "unknown, since a price is".to_owned(),
+            (Some(low), None) => format!("{low}/h or more, since a price is unknown"),
+            (Some(low), Some(high)) if high - low < Money::dollars(0.005) => hourly(low),
+            (Some(low), Some(high)) => format!("{low} to {high}/h"),
         };
         let before =
             self.change.cost_before.map(|cost| format!(" (now {})", hourly(cost))).unwrap_or_default();
@@ -360,17 +359,7 @@ impl Report<'_> {
             });
         let terminates = (!change.terminates.is_empty())
             .then(|| format!("terminates {}", counted(change.terminates.len(), "node")));
-        if change.launches && !self.stays_short && !vacant.is_empty() {
-            let position = self
-                .paragraphs
-                .iter()
-                .take_while(|text| text.starts_with("The fleet is") || text.starts_with("Terminates"))
-                .count();
-            self.paragraphs.insert(
-                position,
-                format!("Fills {} {}.", if vacant.len() == 1 { "rank" } else { "ranks" }, ranges(vacant)),
-            );
-        }
+        self.paragraphs.splice(..0, self.opening());
         if !self.unchecked.is_empty() {
             let unchecked = format!("Could not check:\n{}", bullets(&self.unchecked));
             for error in &mut self.verdict.errors {

@@ -10,13 +10,15 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::discover::{CONCURRENCY, observe};
+use super::termination::Termination;
 use super::waiting::{Grace, Limits, Lookout, SETTLING_PATIENCE, pause, polling};
 use super::{Fleet, FleetError, Node};
 use crate::survey::Clouds;
 
 /// Once this succeeds, every node has been seen terminating or gone. Every node is tried, whichever fails.
-pub(super) async fn terminate(clouds: &Clouds, nodes: &[Node]) -> Result<(), FleetError> {
-    let by_site: BTreeMap<_, _> = nodes.iter().into_group_map_by(|node| &node.site).into_iter().collect();
+pub(super) async fn terminate(clouds: &Clouds, termination: &Termination) -> Result<(), FleetError> {
+    let by_site: BTreeMap<_, _> =
+        termination.nodes().iter().into_group_map_by(|node| &node.site).into_iter().collect();
     let calls = by_site.into_iter().map(|(site, nodes)| terminate_in(clouds, site, nodes));
     let spared: BTreeMap<_, _> = join_all(calls).await.into_iter().flatten().collect();
     let Some(cause) = spared.values().next().cloned() else { return Ok(()) };

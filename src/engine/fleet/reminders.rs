@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use jiff::SignedDuration;
 use model::cloud::{Market, ReservationKind, ReservationState};
-use model::text::{counted, dollars, hourly, printable, some_of};
+use model::money::Budget;
+use model::text::{counted, printable, some_of};
 
 use super::{Fleet, Notice, Spec};
 use crate::offers::{Argument, Need, Ranking, Reason, Request, summarize};
@@ -31,13 +32,11 @@ pub fn ending_blocks(fleet: &Fleet, now: jiff::Timestamp) -> Vec<Notice> {
 
 /// A cap limits launches, and terminates nothing.
 pub fn over_cap(spec: &Spec, fleet: &Fleet) -> Option<Notice> {
-    let (cap, cost) =
-        spec.request.max_hourly_cost.zip(fleet.hourly_cost()).filter(|(cap, cost)| cost > cap)?;
+    let (cap, cost) = spec.request.max_hourly_cost.zip(fleet.hourly_cost())?;
+    (!Budget::new(cap, cost).is_kept()).then_some(())?;
     let detail = format!(
-        "Its nodes cost {}, and `max_hourly_cost` is {}. They keep running, and none that is lost is replaced \
-         beyond the cap. To spend less, lower `node_count`.",
-        hourly(Some(cost)),
-        dollars(cap)
+        "Its nodes cost {cost}/h, and `max_hourly_cost` is {cap}. They keep running, and none that is lost is \
+         replaced beyond the cap. To spend less, lower `node_count`."
     );
     let notice = Notice::about(&spec.name, "costs more than its cap", detail);
     Some(Notice { argument: Some(Argument::named("max_hourly_cost")), ..notice })

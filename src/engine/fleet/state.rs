@@ -9,9 +9,10 @@ use model::cloud::{
     CloudError, Fault, Instance, Market, Phase, Reservation, ReservationKind, ReservationState, Site, Slots,
     Tags, Zone, tag,
 };
+use model::money::Money;
 use serde::{Deserialize, Serialize};
 
-use crate::offers::{Held, Need, Request, ReservationLookup};
+use crate::offers::{Held, Need, OfferKey, Request, ReservationLookup};
 
 /// What every fleet's `id` begins with.
 pub const ID_PREFIX: &str = "fleet-";
@@ -62,7 +63,7 @@ pub struct Node {
     pub public_ip: Option<String>,
     pub image_id: Option<String>,
     pub subnet_id: Option<String>,
-    pub hourly_cost: Option<f64>,
+    pub hourly_cost: Option<Money>,
     pub outdated: bool,
     /// Of the settings that it was launched with.
     pub settings_hash: Option<String>,
@@ -85,7 +86,7 @@ pub fn node_name(fleet_name: &str, rank: u32) -> String {
 }
 
 impl Node {
-    pub fn new(instance: &Instance, hourly_cost: Option<f64>) -> Self {
+    pub fn new(instance: &Instance, hourly_cost: Option<Money>) -> Self {
         let mut node = Self {
             id: instance.id.clone(),
             site: instance.site.clone(),
@@ -137,6 +138,19 @@ impl Node {
     /// `listed` is what a listing that asked for it said.
     pub fn may_be_alive(&self, listed: Option<&Instance>, now: Timestamp) -> bool {
         listed.map_or_else(|| self.may_be_unlisted(now), |instance| instance.phase.is_alive())
+    }
+
+    /// Of the offer that it would be launched from.
+    pub fn offer_key(&self) -> OfferKey {
+        let Self { site, zone, instance_type, market, reservation_id, .. } = self.clone();
+        OfferKey {
+            cloud: site.cloud,
+            region: site.region,
+            zone: zone.name,
+            instance_type,
+            market,
+            reservation_id,
+        }
     }
 
     pub fn as_held(&self) -> Held {
@@ -212,10 +226,9 @@ impl ReservationNote {
         }
     }
 
-    /// OCI answers alike for what is gone and what is forbidden, so with no end in sight, not finding it
-    /// proves nothing.
+    /// Where the cloud hides what is forbidden, and no end is in sight, not finding it proves nothing.
     fn may_be_hidden(&self) -> bool {
-        self.site.as_ref().is_some_and(|site| site.cloud == CloudName::Oci)
+        self.site.as_ref().is_some_and(|site| site.cloud.conventions().hides_forbidden)
             && self.usable_until.is_none()
             && !self.state.is_over()
     }
@@ -226,7 +239,8 @@ impl ReservationNote {
             self.site.as_ref().filter(|site| searched.iter().any(|asked| asked.region == site.region))?;
         let cause = "It is deleted, or no policy lets you read it in its compartment. If it is deleted, remove it \
                      from `reservation_ids`.";
-        let error = CloudError::new(Fault::Denied, "GetComputeCapacityReservation", "", cause);
+        let error =
+            CloudError::new(Fault::Denied, site.cloud.conventions().reservation_read_action, "", cause);
         self.may_be_hidden().then(|| ReservationLookup::Unknown(site.clone(), error))
     }
 
@@ -319,9 +333,8 @@ impl Fleet {
     }
 
     /// None when any node's price is unknown.
-    pub fn hourly_cost(&self) -> Option<f64> {
-        let total = self.held().try_fold(0.0, |total, (_, node)| Some(total + node.hourly_cost?))?;
-        Some(model::text::rounded_dollars(total))
+    pub fn hourly_cost(&self) -> Option<Money> {
+        self.held().map(|(_, node)| node.hourly_cost).sum()
     }
 
     /// What it takes to fill the missing ranks, when `min_node_count` nodes would do.

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 use model::catalog::{Catalog, Hardware};
 use model::cloud::{Image, Market, Reservation, ReservationKind, ReservationState, Subnet, Zone};
+use model::money::Money;
 
-use super::{Facts, LocationFacts, Offer, Price, PriceSource, Reason, Rejection, Request, ReservationLookup};
+use super::{
+    Facts, LocationFacts, Lookup, Offer, Price, PriceSource, Reason, Rejection, Request, ReservationLookup,
+};
 
 #[derive(Default)]
 pub(super) struct Candidates {
@@ -87,7 +90,7 @@ impl Candidates {
                 }
             };
             if let (true, Some(unchecked)) =
-                (zones.is_empty(), place.unchecked.iter().find(|it| it.what == "zones"))
+                (zones.is_empty(), place.unchecked.iter().find(|it| it.what == Lookup::Zones))
             {
                 self.rejected.push(reject(None, Reason::Unknown(unchecked.error.clone())));
             }
@@ -212,7 +215,7 @@ fn reserved_offer(
     {
         return Err(Reason::ImagePlatform { image_is: image_is.clone(), reserved_for: reserved_for.clone() });
     }
-    let prepaid = Price { hourly: 0.0, source: PriceSource::Prepaid };
+    let prepaid = Price { hourly: Money::ZERO, source: PriceSource::Prepaid };
     Ok(Offer {
         site: place.site.clone(),
         hardware: Arc::clone(hardware),

@@ -8,6 +8,7 @@ use model::catalog::Hardware;
 use model::cloud::{
     CloudError, CloudResult, Image, Market, Quota, QuotaUse, Reservation, Site, Subnet, Unsupported, Zone,
 };
+use model::money::Money;
 
 use super::{Location, OfferKey};
 
@@ -119,10 +120,10 @@ impl LocationFacts {
     }
 }
 
-/// Dollars an hour for one node.
+/// For one node.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Price {
-    pub hourly: f64,
+    pub hourly: Money,
     pub source: PriceSource,
 }
 
@@ -137,15 +138,33 @@ pub enum PriceSource {
     Prepaid,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lookup {
+    InstanceTypes,
+    Zones,
+    Subnets,
+    Offerings,
+    Prices,
+    Quotas,
+}
+
 /// A look-up that failed, and that a launch can do without.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unchecked {
-    pub what: &'static str,
+    pub what: Lookup,
     pub error: CloudError,
 }
 
 impl fmt::Display for Unchecked {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}: {}", self.what, self.error.brief())
+        let what = match self.what {
+            Lookup::InstanceTypes => "instance types",
+            Lookup::Zones => "zones",
+            Lookup::Subnets => "subnets",
+            Lookup::Offerings => "offerings",
+            Lookup::Prices => "live prices",
+            Lookup::Quotas => "quotas",
+        };
+        write!(formatter, "{what}: {}", self.error.brief())
     }
 }

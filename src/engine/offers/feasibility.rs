@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use model::catalog::CloudName;
 use model::cloud::Market;
-use model::text::{bullets, counted, hourly};
+use model::money::{Money, hourly};
+use model::text::{bullets, counted};
 use serde::Serialize;
 
-use super::limits::CENT_FRACTION;
-use super::{Need, Offer, PriceSource, Problem, Ranking, Rejection, Request, opening_order};
+use super::{Lookup, Need, Offer, PriceSource, Problem, Ranking, Rejection, Request, opening_order};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Feasibility {
@@ -33,7 +33,7 @@ pub struct ShownOffer {
     pub market: Market,
     pub reservation_id: Option<String>,
     /// For one node.
-    pub hourly_cost: Option<f64>,
+    pub hourly_cost: Option<Money>,
     pub price_source: Option<PriceSource>,
     pub quota_code: Option<String>,
     /// In nodes.
@@ -70,7 +70,7 @@ impl Feasibility {
         basis: &FeasibilityBasis,
         mut ranking: Ranking,
     ) -> Result<Self, Vec<Problem>> {
-        let mistakes = ranking.problems.iter().filter(|problem| problem.is_mistake()).cloned().collect_vec();
+        let mistakes = ranking.problems.iter().filter(|problem| problem.is_mistake).cloned().collect_vec();
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
@@ -137,8 +137,8 @@ fn verdict(request: &Request, basis: &FeasibilityBasis, ranking: &Ranking) -> (O
     if need.at_least == 0 && may_go_without && ranking.problems.is_empty() {
         return (Some(true), "Nothing can be launched now, and `min_node_count` allows that.".to_owned());
     }
-    // With the catalog basis in for a cloud's list, a type may be missing from it.
-    let lacks_types = ranking.unchecked.iter().any(|unchecked| unchecked.what == "instance types");
+    // With the catalog standing in for a cloud's list, a type may be missing from it.
+    let lacks_types = ranking.unchecked.iter().any(|unchecked| unchecked.what == Lookup::InstanceTypes);
     if ranking.is_partial() || ranking.unread_prices().is_some() || lacks_types || !basis.unlisted.is_empty()
     {
         return (None, format!("Whether {needed} can be had is unknown, because a look-up failed."));
@@ -158,9 +158,11 @@ fn verdict(request: &Request, basis: &FeasibilityBasis, ranking: &Ranking) -> (O
 /// How many of the wanted nodes fit in what one group of offers has free now, and under the cap.
 fn room_now(request: &Request, need: &Need, mut group: Vec<&Offer>) -> u32 {
     let weight = |offer: &Offer| offer.quota.as_ref().map_or(1.0, |quota| quota.per_node);
-    let mut budget = request.max_hourly_cost.map(|cap| cap + CENT_FRACTION - need.held_cost().unwrap_or(cap));
-    let burden = |offer: &Offer| budget.and(offer.hourly()).unwrap_or_else(|| weight(offer));
-    group.sort_by(|a, b| burden(a).total_cmp(&burden(b)));
+    let mut budget = need.budget(request);
+    group.sort_by(|a, b| match budget.cap {
+        Some(_) => a.hourly().cmp(&b.hourly()),
+        None => weight(a).total_cmp(&weight(b)),
+    });
     let mut drawn: HashMap<Option<String>, f64> = HashMap::new();
     let mut room = 0;
     for offer in group {
@@ -170,11 +172,11 @@ fn room_now(request: &Request, need: &Need, mut group: Vec<&Offer>) -> u32 {
             (None, Some(usage)) => usage.limit - usage.used.unwrap_or(0.0),
             (None, None) => f64::INFINITY,
         };
-        let price = offer.hourly().unwrap_or(0.0);
-        let affordable = budget.filter(|_| price > 0.0).map_or(f64::INFINITY, |budget| budget / price);
-        let taken = (((free - *drawn) / weight(offer)).min(affordable) as u32).min(need.wanted - room);
+        let taken = (((free - *drawn) / weight(offer)) as u32)
+            .min(budget.most(offer.hourly()))
+            .min(need.wanted - room);
         *drawn += f64::from(taken) * weight(offer);
-        budget = budget.map(|budget| budget - f64::from(taken) * price);
+        budget = budget.after(taken, offer.hourly());
         room += taken;
     }
     room

@@ -7,9 +7,6 @@ use model::cloud::ReservationState;
 
 use super::{Group, Held, Need, Offer, PriceSource, Reason, Request};
 
-/// Prices have at most five decimals, so anything smaller is rounding.
-pub(super) const CENT_FRACTION: f64 = 1e-6;
-
 /// How many of the fleet's nodes already draw on the offer's reservation or quota.
 fn held_in(offer: &Offer, held: &[Held]) -> u32 {
     let draws = |node: &&Held| match (&offer.reservation, &offer.quota) {
@@ -82,27 +79,25 @@ pub(super) fn too_dear(
     let cheapest_first = |group: Vec<&Offer>| {
         let prices =
             group.into_iter().filter_map(|offer| Some((offer.hourly()?, offer.ceiling, offer.pool())));
-        prices.sorted_by(|a, b| a.0.total_cmp(&b.0)).collect::<Vec<_>>()
+        prices.sorted_by_key(|(price, ..)| *price).collect::<Vec<_>>()
     };
     let groups: HashMap<_, _> =
         by_group(request, offers).into_iter().map(|(key, group)| (key, cheapest_first(group))).collect();
-    let (placement, cap, held_cost, at_least) =
-        (request.placement, request.max_hourly_cost, need.held_cost(), need.at_least);
+    let (placement, budget, at_least) = (request.placement, need.budget(request), need.at_least);
     move |offer| {
-        let (cap, price) = (cap?, offer.hourly()?);
-        let Some(held_cost) = held_cost else { return Some(Reason::HeldPriceUnknown) };
-        let (mut cheapest, mut left) = (held_cost + price, at_least.saturating_sub(1));
+        let (cap, price) = (budget.cap?, offer.price?);
+        let (mut budget, mut left) = (budget.after(1, Some(price.hourly)), at_least.saturating_sub(1));
         for (price, ceiling, pool) in groups.get(&offer.group(placement))? {
             if left == 0 {
                 break;
             }
             let room = ceiling.map_or(left, |ceiling| ceiling.saturating_sub((*pool == offer.pool()).into()));
             let taken = room.min(left);
-            cheapest += price * f64::from(taken);
-            left -= taken;
+            (budget, left) = (budget.after(taken, Some(*price)), left - taken);
         }
-        cheapest += price * f64::from(left);
-        let is_list_price = offer.price?.source == PriceSource::Catalog;
-        (cheapest > cap + CENT_FRACTION).then_some(Reason::OverBudget { cheapest, cap, is_list_price })
+        let (budget, is_list_price) =
+            (budget.after(left, Some(price.hourly)), price.source == PriceSource::Catalog);
+        let over = |cheapest| Reason::OverBudget { cheapest, cap, is_list_price };
+        (!budget.is_kept()).then(|| budget.spent.map_or(Reason::HeldPriceUnknown, over))
     }
 }

@@ -48,11 +48,7 @@ pub fn unknown_hardware(
         }
     };
     let argument = if selection.instance_types.is_empty() { "accelerators" } else { "instance_types" };
-    Some(Problem {
-        argument: Argument::named(argument),
-        summary: "No such hardware in these regions",
-        detail: format!("{cause} Check the names, or add a region that has one."),
-    })
+    Some(Problem::no_hardware(argument, &cause))
 }
 
 pub(super) fn mistakes_in_maps(
@@ -71,7 +67,7 @@ pub(super) fn mistakes_in_maps(
             None => return None,
         };
         let argument = Argument::named(if position == 0 { "accelerators" } else { "fallback_accelerators" });
-        Some(Problem { argument, summary, detail })
+        Some(Problem::mistake(argument, summary, detail))
     });
     in_maps.collect()
 }
@@ -149,7 +145,7 @@ fn no_such_count(
 fn in_location(place: &LocationFacts) -> Vec<Problem> {
     let (location, site) = (&place.location, &place.site);
     let problem =
-        |name, summary, detail| Problem { argument: Argument::near(name, place.block), summary, detail };
+        |name, summary, detail| Problem::mistake(Argument::near(name, place.block), summary, detail);
     let mut problems = Vec::new();
     if let Some(zones) = &place.zones
         && let Some(name) = location.zones.iter().find(|name| !zones.iter().any(|zone| zone.is_called(name)))

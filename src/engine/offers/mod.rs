@@ -14,7 +14,7 @@ mod selection;
 #[cfg(test)]
 mod tests;
 
-pub use self::facts::{Facts, LocationFacts, Price, PriceSource, ReservationLookup, Unchecked};
+pub use self::facts::{Facts, LocationFacts, Lookup, Price, PriceSource, ReservationLookup, Unchecked};
 pub use self::feasibility::{Feasibility, FeasibilityBasis};
 pub use self::listing::listed_types;
 pub use self::mistakes::{clashing_models, mistakes, unknown_hardware};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use model::catalog::{CloudName, Hardware};
 use model::cloud::{Image, Market, Quota, QuotaUse, Reservation, Site, Slots, Subnet, Zone};
+use model::money::Money;
 use model::text::printable;
 
 use super::{Location, Placement, Price};
@@ -66,7 +67,7 @@ impl Offer {
         placement.group(&self.site, &self.zone.name, &self.hardware.name)
     }
 
-    pub fn hourly(&self) -> Option<f64> {
+    pub fn hourly(&self) -> Option<Money> {
         self.price.map(|price| price.hourly)
     }
 

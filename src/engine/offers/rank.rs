@@ -1,6 +1,5 @@
 //! The one ranking behind launches, plans and `gpu_offers`.
 
-use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use itertools::Itertools;
@@ -12,18 +11,9 @@ use model::text::{bullets, some_of};
 use super::candidates::candidates;
 use super::mistakes::mistakes;
 use super::{
-    Argument, Facts, Need, Offer, Order, Problem, Reason, Rejection, Request, Unchecked, limits, summarize,
+    Argument, Facts, Lookup, Need, Offer, Order, Problem, Reason, Rejection, Request, Unchecked, limits,
+    summarize,
 };
-
-const NO_RESERVATION: &str = "No reservation can be used";
-const NOT_IN_REGIONS: &str = "No such hardware in these regions";
-
-impl Problem {
-    /// Whether the request itself is wrong, as opposed to asking for what the account lacks in these places.
-    pub fn is_mistake(&self) -> bool {
-        ![NO_RESERVATION, NOT_IN_REGIONS].contains(&self.summary)
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Ranking {
@@ -97,7 +87,7 @@ impl Ranking {
     pub fn unread_prices(&self) -> Option<&CloudError> {
         let is_about_cost =
             |it: &Rejection| matches!(it.reason, Reason::PriceUnknown | Reason::OverBudget { .. });
-        let unread = self.unchecked.iter().find(|unchecked| unchecked.what == "live prices")?;
+        let unread = self.unchecked.iter().find(|unchecked| unchecked.what == Lookup::Prices)?;
         self.rejected.iter().any(is_about_cost).then_some(&unread.error)
     }
 
@@ -186,7 +176,7 @@ impl Ranking {
             let standing =
                 |offer: &Offer| (market(offer), offer.doubted, offer.price.is_none(), offer.alternative);
             let by_place = place(a).cmp(&place(b));
-            let by_price = a.hourly().partial_cmp(&b.hourly()).unwrap_or(Ordering::Equal);
+            let by_price = a.hourly().cmp(&b.hourly());
             let preference = match request.order {
                 Order::Location => by_place.then(by_price),
                 Order::Price => by_price.then(by_place),
@@ -212,7 +202,8 @@ fn misnamed_reservations(request: &Request, need: &Need, ranking: &Ranking) -> O
     }
     Some(Problem {
         argument: misnamed.first()?.argument(),
-        summary: NO_RESERVATION,
+        summary: "No reservation can be used",
+        is_mistake: false,
         detail: format!(
             "{}\n\nTo use the other markets instead, remove it from `reservation_ids`.",
             bullets(summarize(misnamed))
@@ -233,9 +224,5 @@ fn nothing_matches(request: &Request, facts: &Facts) -> Option<Problem> {
         (true, _) => ("instance_types", "matches `instance_types`"),
     };
     let sites = some_of(facts.locations.iter().map(|place| &place.site).unique());
-    Some(Problem {
-        argument: Argument::named(argument),
-        summary: NOT_IN_REGIONS,
-        detail: format!("No instance type in {sites} {what}. Check the names, or add a region that has one."),
-    })
+    Some(Problem::no_hardware(argument, &format!("No instance type in {sites} {what}.")))
 }

@@ -4,9 +4,10 @@ use std::fmt;
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use model::catalog::{Architecture, CloudName};
+use model::catalog::Architecture;
 use model::cloud::{CloudError, Market, Quota, ReservationState, Site, Unsupported};
-use model::text::{counted, dollars, printable, some_of};
+use model::money::Money;
+use model::text::{counted, printable, some_of};
 
 use super::{Mismatch, Offer};
 
@@ -33,12 +34,30 @@ impl Argument {
     }
 }
 
-/// A mistake that stops a launch, whatever else is on offer.
+/// What stops a launch, whatever else is on offer.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub argument: Argument,
     pub summary: &'static str,
     pub detail: String,
+    /// Whether the request itself is wrong, as opposed to asking for what the account lacks in these places.
+    pub is_mistake: bool,
+}
+
+impl Problem {
+    pub fn mistake(argument: Argument, summary: &'static str, detail: String) -> Self {
+        Self { argument, summary, detail, is_mistake: true }
+    }
+
+    pub(super) fn no_hardware(argument: &'static str, cause: &str) -> Self {
+        let detail = format!("{cause} Check the names, or add a region that has one.");
+        Self {
+            argument: Argument::named(argument),
+            summary: "No such hardware in these regions",
+            detail,
+            is_mistake: false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -91,8 +110,8 @@ pub enum Reason {
     PriceUnknown,
     HeldPriceUnknown,
     OverBudget {
-        cheapest: f64,
-        cap: f64,
+        cheapest: Money,
+        cap: Money,
         is_list_price: bool,
     },
 }
@@ -243,10 +262,8 @@ impl fmt::Display for Reason {
             }
             Self::OverBudget { cheapest, cap, is_list_price } => write!(
                 out,
-                "the fleet would cost at least {}/h{}, above `max_hourly_cost` of {}. Raise it, or ask for fewer nodes",
-                dollars(*cheapest),
+                "the fleet would cost at least {cheapest}/h{}, above `max_hourly_cost` of {cap}. Raise it, or ask for fewer nodes",
                 if *is_list_price { " at the catalog's on-demand price" } else { "" },
-                dollars(*cap)
             ),
         }
     }
@@ -331,8 +348,9 @@ pub fn summarize<'a>(rejections: impl IntoIterator<Item = &'a Rejection>) -> Vec
 
 /// Ends a sentence that says that something was not found.
 pub fn or_forbidden(site: &Site) -> &'static str {
-    match site.cloud {
-        CloudName::Aws => "",
-        CloudName::Oci => ", or no policy lets you read it in its compartment",
+    if site.cloud.conventions().hides_forbidden {
+        ", or no policy lets you read it in its compartment"
+    } else {
+        ""
     }
 }

@@ -2,6 +2,7 @@
 
 use model::catalog::CloudName;
 use model::cloud::{LaunchSettings, Market, Site, Tags, Zone};
+use model::money::{Budget, Money};
 
 use super::{Group, Selection};
 
@@ -81,7 +82,7 @@ pub struct Request {
     pub markets: Vec<Market>,
     pub placement: Placement,
     pub order: Order,
-    pub max_hourly_cost: Option<f64>,
+    pub max_hourly_cost: Option<Money>,
     /// Without the part that each location supplies.
     pub settings: LaunchSettings,
     pub tags: Tags,
@@ -115,9 +116,9 @@ pub struct Need {
 }
 
 impl Need {
-    /// None when a held node's price is unknown.
-    pub fn held_cost(&self) -> Option<f64> {
-        self.held.iter().try_fold(0.0, |total, node| Some(total + node.hourly_cost?))
+    /// What the held nodes leave of the request's cap.
+    pub fn budget(&self, request: &Request) -> Budget {
+        Budget { cap: request.max_hourly_cost, spent: self.held.iter().map(|node| node.hourly_cost).sum() }
     }
 }
 
@@ -129,5 +130,5 @@ pub struct Held {
     pub instance_type: String,
     pub market: Market,
     pub reservation_id: Option<String>,
-    pub hourly_cost: Option<f64>,
+    pub hourly_cost: Option<Money>,
 }

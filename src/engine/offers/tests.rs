@@ -21,7 +21,7 @@ fn region(name: &str, prices: &[(&str, f64)]) -> LocationFacts {
     for (name, hourly) in prices {
         facts.prices.insert(
             ((*name).to_owned(), Market::OnDemand, None),
-            Price { hourly: *hourly, source: PriceSource::Live },
+            Price { hourly: (*hourly).into(), source: PriceSource::Live },
         );
     }
     facts
@@ -69,7 +69,7 @@ fn alternatives_outrank_location_and_price_and_unknown_prices_go_last() {
     assert_eq!(firsts(&request), expected);
     request.order = Order::Price;
     assert_eq!(firsts(&request)[2..4], ["p5.48xlarge ya", "p5.48xlarge xa"]);
-    request.max_hourly_cost = Some(1000.0);
+    request.max_hourly_cost = Some(1000.0.into());
     assert_eq!(firsts(&request).len(), 4);
 }
 
@@ -110,7 +110,7 @@ proptest! {
             place.quotas.insert(("p5.48xlarge".into(), Market::OnDemand, format!("x{zone}")), (quota, Some(usage)));
         }
         // Both zones draw on one quota, so spreading over them adds nothing.
-        let request = Request { max_hourly_cost: cap.map(f64::from), placement: Placement::Anywhere, ..request(&[("H100", 8.0)]) };
+        let request = Request { max_hourly_cost: cap.map(|cap| f64::from(cap).into()), placement: Placement::Anywhere, ..request(&[("H100", 8.0)]) };
         let ranking = ranking(&request, nodes, &facts(vec![place]));
         let can_work = nodes * 192 <= limit && cap.is_none_or(|cap| nodes * price <= cap);
         prop_assert_eq!((ranking.offers.len(), ranking.rejected.len()), if can_work { (2, 0) } else { (0, 2) });

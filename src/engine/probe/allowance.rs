@@ -5,13 +5,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use model::clock::Moment;
-
-/// Far below a cent, and far above the error of adding prices up.
-const ROUNDING: f64 = 1e-9;
+use model::money::{Budget, Money};
 
 #[derive(Debug)]
 pub struct Allowance {
-    limit: f64,
+    limit: Money,
     window: Option<Duration>,
     ledger: Mutex<Ledger>,
 }
@@ -20,43 +18,43 @@ pub struct Allowance {
 struct Ledger {
     next_id: u64,
     /// Each amount, and when it was settled.
-    entries: BTreeMap<u64, (f64, Option<Moment>)>,
+    entries: BTreeMap<u64, (Money, Option<Moment>)>,
 }
 
 /// Money set aside. Dropping it counts it as spent.
 pub(super) struct Claim<'a> {
     budget: &'a Allowance,
     id: u64,
-    amount: f64,
+    amount: Money,
 }
 
 impl Allowance {
-    /// At most `limit` dollars in all.
-    pub fn new(limit: f64) -> Self {
+    /// At most `limit` in all.
+    pub fn new(limit: Money) -> Self {
         Self { limit, window: None, ledger: Mutex::default() }
     }
 
-    /// At most `limit` dollars in any span of `window`.
-    pub fn per(limit: f64, window: Duration) -> Self {
+    /// At most `limit` in any span of `window`.
+    pub fn per(limit: Money, window: Duration) -> Self {
         Self { window: Some(window), ..Self::new(limit) }
     }
 
-    pub fn limit(&self) -> f64 {
+    pub fn limit(&self) -> Money {
         self.limit
     }
 
     /// With what is in flight.
-    pub fn spent(&self) -> f64 {
+    pub fn spent(&self) -> Money {
         self.ledger().total()
     }
 
-    pub fn left(&self) -> f64 {
-        (self.limit - self.spent()).max(0.0)
+    pub fn left(&self) -> Money {
+        (self.limit - self.spent()).max(Money::ZERO)
     }
 
-    pub(super) fn claim(&self, amount: f64) -> Option<Claim<'_>> {
+    pub(super) fn claim(&self, amount: Money) -> Option<Claim<'_>> {
         let mut ledger = self.ledger();
-        (ledger.total() + amount <= self.limit + ROUNDING).then(|| {
+        Budget::new(self.limit, ledger.total() + amount).is_kept().then(|| {
             let id = ledger.next_id;
             ledger.next_id += 1;
             ledger.entries.insert(id, (amount, None));
@@ -67,19 +65,21 @@ impl Allowance {
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
         let mut ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
         let has_lapsed = |settled: Moment| self.window.is_some_and(|window| settled.age() >= window);
-        ledger.entries.retain(|_, (amount, settled)| *amount > 0.0 && !settled.is_some_and(has_lapsed));
+        ledger
+            .entries
+            .retain(|_, (amount, settled)| *amount > Money::ZERO && !settled.is_some_and(has_lapsed));
         ledger
     }
 }
 
 impl Ledger {
-    fn total(&self) -> f64 {
-        self.entries.values().fold(0.0, |total, (amount, _)| total + amount)
+    fn total(&self) -> Money {
+        self.entries.values().map(|(amount, _)| *amount).sum()
     }
 }
 
 impl Claim<'_> {
-    pub fn settle(mut self, spent: f64) {
+    pub fn settle(mut self, spent: Money) {
         self.amount = spent;
     }
 }

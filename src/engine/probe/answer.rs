@@ -3,7 +3,8 @@
 use itertools::Itertools;
 use jiff::Timestamp;
 use model::catalog::CloudName;
-use model::text::{bullets, counted, dollars, printable, some_of};
+use model::money::Money;
+use model::text::{bullets, counted, printable, some_of};
 
 use super::{Finding, Status};
 
@@ -14,9 +15,9 @@ pub struct Answer {
     /// In order of preference.
     pub results: Vec<Finding>,
     /// Estimated, in dollars.
-    pub cost: f64,
+    pub cost: Money,
     /// What the results that the budget skipped would cost, if all had room.
-    pub skipped_cost: f64,
+    pub skipped_cost: Money,
     /// Whole sentences about leaks and the cache, which every front must show.
     pub warnings: Vec<String>,
     /// Whether a reservation may still be running up a bill.
@@ -47,7 +48,7 @@ impl Answer {
             "results": self.results,
             "best": self.best(),
             "summary": self.summary(),
-            "cost": (self.cost * 1e4).round() / 1e4,
+            "cost": (f64::from(self.cost) * 1e4).round() / 1e4,
         })
     }
 
@@ -92,12 +93,12 @@ impl Answer {
         if by_detail.len() > MOST_NOTES {
             notes.push(format!("and {}", counted(by_detail.len() - MOST_NOTES, "more reason")));
         }
-        if self.skipped_cost > 0.0 {
+        if self.skipped_cost > Money::ZERO {
             let skipped = self.results.iter().filter(|result| result.status == Status::Skipped).count();
             notes.push(format!(
                 "The budget left out {}. Asking there would cost up to {} more.",
                 counted(skipped, "zone"),
-                dollars(self.skipped_cost)
+                self.skipped_cost
             ));
         }
         notes

@@ -4,9 +4,6 @@
 
 mod allowance;
 mod answer;
-mod cache;
-mod doubts;
-mod finding;
 mod release;
 mod report;
 mod run;
@@ -16,25 +13,22 @@ mod targets;
 #[cfg(test)]
 mod tests;
 mod trial;
-mod turns;
 
 use std::time::Duration;
 
 use model::cloud::CloudError;
+use model::money::Money;
 use tokio_util::sync::CancellationToken;
 
 pub use self::allowance::Allowance;
 pub use self::answer::{Answer, Cell, cells};
-pub use self::cache::{Cache, remembered};
-pub use self::doubts::doubts;
-pub use self::finding::{Evidence, Finding, Status};
 pub use self::run::probe;
 pub use self::sweep::{Fate, Leak, Swept, sweep};
-pub use self::turns::Turns;
+pub use crate::findings::{Cache, DEFAULT_MAX_AGE, Evidence, Finding, Status};
 use crate::offers::{Location, Problem, Selection};
+pub use crate::survey::remembered;
 
-pub const DEFAULT_MAX_AGE: Duration = Duration::from_mins(15);
-pub const DEFAULT_MAX_COST: f64 = 1.0;
+pub const DEFAULT_MAX_COST: Money = Money::dollars(1.0);
 /// The most instances that one reservation can hold.
 pub const MOST_NODES: u32 = 1000;
 
@@ -56,7 +50,7 @@ pub struct Question {
     pub node_count: u32,
     /// A younger answer is reused.
     pub max_age: Duration,
-    pub max_cost: f64,
+    pub max_cost: Money,
 }
 
 impl Question {
@@ -98,7 +92,7 @@ pub enum Event<'a> {
         /// How many of those need a trial reservation.
         trials: usize,
         /// What they cost if every one succeeds, whatever the budget.
-        full_cost: f64,
+        full_cost: Money,
     },
     Found(&'a Finding),
 }

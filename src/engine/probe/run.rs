@@ -8,14 +8,15 @@ use itertools::Itertools;
 use model::catalog::CloudName;
 use model::cloud::probe::{Prober, Reports};
 use model::cloud::{Fault, Site};
+use model::money::Money;
 
-use super::cache::AccountCache;
 use super::schedule::{Queued, run_trials};
 use super::targets::{Target, targets};
 use super::trial::BILLED_MINIMUM;
 use super::{
     Answer, Controls, Event, Fate, Finding, Method, ProbeError, Question, Status, Swept, report, sweep,
 };
+use crate::findings::cache::AccountCache;
 use crate::survey::{Clouds, sites_of};
 
 /// Run it to its end, and stop it through `controls`: dropping it would leave reservations behind.
@@ -40,9 +41,9 @@ pub async fn probe(
     let mut work = Work::divide(clouds, question, &targets, &tally);
     if question.selection.is_open() {
         // With no preference given, a budget goes furthest on the cheapest.
-        work.trials.sort_by(|a, b| a.1.hourly.total_cmp(&b.1.hourly));
+        work.trials.sort_by_key(|(_, target, _)| target.hourly);
     }
-    let full_cost = work.trials.iter().fold(0.0, |sum, (_, target, _)| sum + target.cost_of(BILLED_MINIMUM));
+    let full_cost = work.trials.iter().map(|(_, target, _)| target.cost_of(BILLED_MINIMUM)).sum();
     (controls.progress)(Event::Planned { results: targets.len(), trials: work.trials.len(), full_cost });
     tally.record(work.recalled, false).await;
     tally.record(work.looked_up, question.method == Method::Reserve).await;
@@ -188,7 +189,7 @@ impl<'a> Tally<'a> {
         self.answer().has_leaked
     }
 
-    pub fn note_costs(&self, spent: f64, skipped: f64) {
+    pub fn note_costs(&self, spent: Money, skipped: Money) {
         let mut answer = self.answer();
         (answer.cost, answer.skipped_cost) = (spent, skipped);
     }

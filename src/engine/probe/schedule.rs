@@ -3,7 +3,7 @@
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use model::cloud::probe::Trials;
-use model::text::dollars;
+use model::money::Money;
 
 use super::allowance::Claim;
 use super::run::Tally;
@@ -18,7 +18,7 @@ pub(super) type Queued<'a> = (usize, &'a Target, &'a dyn Trials);
 pub(super) async fn run_trials(
     clouds: &Clouds,
     mut queue: Vec<Queued<'_>>,
-    max_cost: f64,
+    max_cost: Money,
     controls: Controls<'_>,
     tally: &Tally<'_>,
 ) {
@@ -49,7 +49,7 @@ pub(super) async fn run_trials(
             break;
         }
     }
-    let mut skipped_cost = 0.0;
+    let mut skipped_cost = Money::ZERO;
     let skipped = queue.into_iter().map(|(position, target, _)| {
         let needed = target.cost_of(BILLED_MINIMUM);
         let detail = if controls.cancel.is_cancelled() {
@@ -57,9 +57,9 @@ pub(super) async fn run_trials(
         } else if stop.is_cancelled() {
             "Nothing more is reserved while a trial reservation cannot be cancelled.".to_owned()
         } else {
-            skipped_cost += needed;
+            skipped_cost = skipped_cost + needed;
             let tightest = controls.allowance.filter(|shared| shared.left() < own.left()).unwrap_or(&own);
-            let [needed, left, limit] = [needed, tightest.left(), tightest.limit()].map(dollars);
+            let (left, limit) = (tightest.left(), tightest.limit());
             format!("Asking needs {needed}, and {left} is left of the budget of {limit}.")
         };
         (position, target.finding.saying(Status::Skipped, target.finding.evidence, detail))
@@ -70,11 +70,11 @@ pub(super) async fn run_trials(
 }
 
 /// From every budget, or from none.
-fn claim<'a>(allowances: &[&'a Allowance], amount: f64) -> Option<Vec<Claim<'a>>> {
+fn claim<'a>(allowances: &[&'a Allowance], amount: Money) -> Option<Vec<Claim<'a>>> {
     let claims: Vec<_> = allowances.iter().map_while(|allowance| allowance.claim(amount)).collect();
     if claims.len() == allowances.len() {
         return Some(claims);
     }
-    claims.into_iter().for_each(|claim| claim.settle(0.0));
+    claims.into_iter().for_each(|claim| claim.settle(Money::ZERO));
     None
 }

@@ -7,10 +7,11 @@ use futures::future::join_all;
 use itertools::{Itertools, iproduct};
 use model::catalog::{Hardware, family_of};
 use model::cloud::{Market, Quota, Site};
+use model::money::Money;
 
 use super::{Evidence, Finding, ProbeError, Question, Status};
 use crate::offers::{
-    Assumed, Facts, Location, LocationFacts, Request, Selection, mistakes, unknown_hardware,
+    Assumed, Facts, Location, LocationFacts, Lookup, Request, Selection, mistakes, unknown_hardware,
 };
 use crate::survey::{Clouds, Place};
 
@@ -23,7 +24,7 @@ pub(super) struct Target {
     pub is_open: bool,
     pub quota: Option<Quota>,
     /// For all its nodes.
-    pub hourly: f64,
+    pub hourly: Money,
     alternative: usize,
 }
 
@@ -36,8 +37,8 @@ impl Target {
         self.finding.instance_type.clone().unwrap_or_default()
     }
 
-    pub fn cost_of(&self, held: Duration) -> f64 {
-        self.hourly * held.as_secs_f64() / 3600.0
+    pub fn cost_of(&self, held: Duration) -> Money {
+        self.hourly.over(held)
     }
 }
 
@@ -72,7 +73,7 @@ async fn look_at(clouds: &Clouds, question: &Question, place: &Place) -> Locatio
         // Narrowed first, to spare looking up the price of every size.
         let types = clouds.live_types(&place.site, &question.selection, &[]).await;
         let types = types.unwrap_or_else(|_| clouds.catalog_types(&place.site));
-        let smallest = one_of_each_family(matching(clouds, &question.selection, &types), |_| 0.0);
+        let smallest = one_of_each_family(matching(clouds, &question.selection, &types), |_| Money::ZERO);
         request.selection.instance_types = smallest.iter().map(|(_, it)| it.name.clone()).sorted().collect();
     }
     let place = Place { location: Location { image_id: None, ..place.location.clone() }, ..place.clone() };
@@ -94,9 +95,9 @@ fn matching(clouds: &Clouds, selection: &Selection, types: &[Arc<Hardware>]) -> 
 }
 
 /// The cheapest, and among equals the smallest.
-fn one_of_each_family(mut types: Vec<Match>, price: impl Fn(&Hardware) -> f64) -> Vec<Match> {
+fn one_of_each_family(mut types: Vec<Match>, price: impl Fn(&Hardware) -> Money) -> Vec<Match> {
     types.sort_by(|(_, a), (_, b)| {
-        (price(a).total_cmp(&price(b)))
+        (price(a).cmp(&price(b)))
             .then(a.accelerator_count.total_cmp(&b.accelerator_count))
             .then_with(|| (a.vcpus, &a.name).cmp(&(b.vcpus, &b.name)))
     });
@@ -107,10 +108,10 @@ fn one_of_each_family(mut types: Vec<Match>, price: impl Fn(&Hardware) -> f64) -
 }
 
 /// An unknown price counts as the highest that is known.
-fn price_of(clouds: &Clouds, place: &LocationFacts, name: &str) -> f64 {
+fn price_of(clouds: &Clouds, place: &LocationFacts, name: &str) -> Money {
     let listed = || Some(clouds.catalog.price(place.site.cloud, name, &place.site.region)?.hourly);
     let known = place.price(name, Market::OnDemand, "").map(|price| price.hourly).or_else(listed);
-    known.filter(|hourly| *hourly > 0.0).unwrap_or_else(|| clouds.catalog.highest_price())
+    known.filter(|hourly| *hourly > Money::ZERO).unwrap_or_else(|| clouds.catalog.highest_price())
 }
 
 /// The region's own types that match. Those known from elsewhere stand in, so that it can say "not offered".
@@ -127,9 +128,9 @@ fn types_in(clouds: &Clouds, selection: &Selection, facts: &Facts, place: &Locat
     if selection.instance_types.is_empty() {
         let zones = zones_in(place);
         let is_offered = |name: &str| zones.iter().any(|zone| offers(place, name, zone) != Some(false));
-        types = one_of_each_family(types, |it| if is_offered(&it.name) { price(it) } else { f64::INFINITY });
+        types = one_of_each_family(types, |it| if is_offered(&it.name) { price(it) } else { Money::MAX });
     }
-    types.sort_by(|(_, a), (_, b)| price(a).total_cmp(&price(b)).then_with(|| a.name.cmp(&b.name)));
+    types.sort_by(|(_, a), (_, b)| (price(a), &a.name).cmp(&(price(b), &b.name)));
     types
 }
 
@@ -168,8 +169,7 @@ fn targets_in(clouds: &Clouds, question: &Question, facts: &Facts, place: &Locat
         .at(clouds.clock.now()),
         is_open: false,
         quota: None,
-        hourly: found
-            .map_or(0.0, |(_, it)| price_of(clouds, place, &it.name) * f64::from(question.node_count)),
+        hourly: found.map_or(Money::ZERO, |(_, it)| price_of(clouds, place, &it.name) * question.node_count),
         alternative: found.map_or(0, |(alternative, _)| *alternative),
     };
     let zones = zones_in(place);
@@ -199,7 +199,7 @@ fn judge(place: &LocationFacts, target: Target) -> Target {
         (quota, usage.limit, usage.used, quota.per_node * f64::from(target.finding.node_count))
     });
     let is_beyond_limit = counted.is_some_and(|(_, limit, _, needed)| limit < needed);
-    let unread = place.unchecked.iter().find(|unchecked| unchecked.what == "offerings");
+    let unread = place.unchecked.iter().find(|unchecked| unchecked.what == Lookup::Offerings);
     let (status, evidence, detail) = match (counted, unread) {
         (Some((quota, limit, _, needed)), _) if is_beyond_limit => (
             Status::Quota,

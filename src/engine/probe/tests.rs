@@ -10,8 +10,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
-use super::cache::{AccountCache, latest};
 use super::*;
+use crate::findings::cache::{AccountCache, latest};
 
 fn noon() -> Timestamp {
     "2026-03-02T12:00:00Z".parse().unwrap()
@@ -89,15 +89,15 @@ fn a_failure_to_ask_replaces_no_answer() {
 
 #[tokio::test(start_paused = true)]
 async fn a_budget_counts_what_is_in_flight_and_forgets_after_its_window() {
-    let budget = Allowance::per(1.0, Duration::from_hours(1));
-    let claim = budget.claim(0.9).unwrap();
-    assert!(budget.claim(0.2).is_none());
-    claim.settle(0.0);
-    drop(budget.claim(0.75).unwrap());
+    let budget = Allowance::per(1.0.into(), Duration::from_hours(1));
+    let claim = budget.claim(0.9.into()).unwrap();
+    assert!(budget.claim(0.2.into()).is_none());
+    claim.settle(0.0.into());
+    drop(budget.claim(0.75.into()).unwrap());
     tokio::time::advance(Duration::from_mins(59)).await;
-    assert_eq!(budget.left(), 0.25);
+    assert_eq!(budget.left(), 0.25.into());
     tokio::time::advance(Duration::from_mins(1)).await;
-    assert_eq!(budget.left(), 1.0);
+    assert_eq!(budget.left(), 1.0.into());
 }
 
 #[test]

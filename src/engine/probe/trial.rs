@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use model::cloud::probe::{Hold, HoldState, Trial, Trials};
 use model::cloud::{CloudError, CloudResult, Fault, retrying};
+use model::money::Money;
 use model::text::counted;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::release::{pauses, release};
 use super::targets::Target;
-use super::turns::Gate;
 use super::{Evidence, Fate, Finding, Leak, Status};
+use crate::findings::turns::Gate;
 use crate::survey::Clouds;
 
 /// The least that a reservation is billed for.
@@ -28,7 +29,7 @@ const SEARCHES: u32 = 4;
 
 pub(super) struct Tried {
     pub finding: Finding,
-    pub cost: f64,
+    pub cost: Money,
     /// What to say of a reservation that may live on.
     pub leak: Option<String>,
 }
@@ -49,7 +50,7 @@ impl Asker<'_> {
         let slot = self.clouds.probe_turns.slot(subject);
         let mut last = slot.lock().await;
         if let Some((_, finding)) = last.as_ref().filter(|(answered_at, _)| *answered_at > asked_at) {
-            return Tried { finding: finding.clone(), cost: 0.0, leak: None };
+            return Tried { finding: finding.clone(), cost: Money::ZERO, leak: None };
         }
         let tried = self.ask_until_quota_is_certain().await;
         *last = (tried.finding.status != Status::Skipped).then(|| (Instant::now(), tried.finding.clone()));
@@ -166,8 +167,9 @@ impl Asker<'_> {
         let (status, detail) = match hold.state {
             HoldState::Failed => {
                 let detail = format!(
-                    "A reservation for {nodes} was accepted, and then failed. AWS does not say whether for \
-                     capacity, quota or another reason."
+                    "A reservation for {nodes} was accepted, and then failed. {} does not say whether for \
+                     capacity, quota or another reason.",
+                    site.cloud.to_string().to_uppercase()
                 );
                 return self.free(Status::Error, Evidence::Reservation, detail);
             }
@@ -213,6 +215,6 @@ impl Asker<'_> {
 
     fn free(&self, status: Status, evidence: Evidence, detail: impl Into<String>) -> Tried {
         let finding = self.target.finding.saying(status, evidence, detail).at(self.clouds.clock.now());
-        Tried { finding, cost: 0.0, leak: None }
+        Tried { finding, cost: Money::ZERO, leak: None }
     }
 }

@@ -10,12 +10,12 @@ use model::cloud::{Cloud, CloudResult, Fault, Image, LaunchRequirements, Market,
 
 use super::Clouds;
 use super::hardware::optional;
-use crate::offers::{LocationFacts, Request, Unchecked};
+use crate::offers::{LocationFacts, Lookup, Request, Unchecked};
 
 /// A denied look-up is noted and done without. Any other failure means that the location is out of reach.
 fn unless_denied<T>(
     facts: &mut LocationFacts,
-    what: &'static str,
+    what: Lookup,
     answer: CloudResult<T>,
 ) -> CloudResult<Option<T>> {
     match answer {
@@ -44,12 +44,12 @@ impl Clouds {
             cloud.zones(&site),
             OptionFuture::from(subnets)
         );
-        let types = unless_denied(facts, "instance types", types)?;
+        let types = unless_denied(facts, Lookup::InstanceTypes, types)?;
         facts.types_are_live = types.is_some();
         facts.types = types.unwrap_or_else(|| self.catalog_types(&site));
-        facts.zones = unless_denied(facts, "zones", zones)?;
+        facts.zones = unless_denied(facts, Lookup::Zones, zones)?;
         facts.subnets =
-            subnets.map(|subnets| unless_denied(facts, "subnets", subnets)).transpose()?.flatten();
+            subnets.map(|subnets| unless_denied(facts, Lookup::Subnets, subnets)).transpose()?.flatten();
 
         let is_open = request.open_markets().next().is_some();
         let only_reserved_types = request.selection.is_open() && request.markets.contains(&Market::Reserved);
@@ -75,8 +75,10 @@ impl Clouds {
             join_all(priced.iter().map(|&market| self.prices(&site, &names, market))),
             quotas(cloud, request, facts, &matching),
         );
-        facts.offerings =
-            offerings.map(|offerings| unless_denied(facts, "offerings", offerings)).transpose()?.flatten();
+        facts.offerings = offerings
+            .map(|offerings| unless_denied(facts, Lookup::Offerings, offerings))
+            .transpose()?
+            .flatten();
         facts.images = images;
         facts.quotas = quotas;
         facts.unchecked.extend(unread);
@@ -84,7 +86,7 @@ impl Clouds {
             facts
                 .prices
                 .extend(prices.into_iter().map(|((name, zone), price)| ((name, market, zone), price)));
-            facts.unchecked.extend(failure.map(|error| Unchecked { what: "live prices", error }));
+            facts.unchecked.extend(failure.map(|error| Unchecked { what: Lookup::Prices, error }));
         }
         note_unsupported(cloud, request, facts, &matching);
         Ok(())
@@ -140,7 +142,7 @@ async fn quotas(
     for (quota, usage) in quotas.values_mut() {
         *usage = answers.get(&identity(quota)).and_then(|answer| answer.clone().ok().flatten());
     }
-    (quotas, failure.map(|error| Unchecked { what: "quotas", error }))
+    (quotas, failure.map(|error| Unchecked { what: Lookup::Quotas, error }))
 }
 
 fn note_unsupported(

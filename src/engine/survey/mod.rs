@@ -1,5 +1,6 @@
 //! Asks the clouds for the facts that [`crate::offers`] ranks. Regions are asked together.
 
+mod doubts;
 mod hardware;
 mod location;
 
@@ -14,10 +15,13 @@ use model::catalog::{Catalog, CloudName};
 use model::clock::Clock;
 use model::cloud::{Cloud, CloudError, CloudResult, Fault, Reservation, Site};
 
+use self::doubts::doubts;
+pub use self::doubts::remembered;
+use crate::findings::Cache;
+use crate::findings::turns::Turns;
 use crate::offers::{
     Facts, Location, LocationFacts, Need, OfferKey, Ranking, Request, ReservationLookup, rank,
 };
-use crate::probe::{Cache, Turns, doubts};
 
 /// How long an offer that was refused goes last.
 const REFUSAL_MEMORY: Duration = Duration::from_secs(180);
@@ -28,7 +32,7 @@ pub struct Clouds {
     pub clock: Clock,
     /// None keeps probes off the disk.
     pub probe_cache: Option<Cache>,
-    pub probe_turns: Turns,
+    pub(crate) probe_turns: Turns,
     /// Whether the clouds are the sandbox's.
     pub is_sandboxed: bool,
     connections: Vec<Arc<dyn Cloud>>,
@@ -110,7 +114,7 @@ impl Clouds {
 
     /// Looks for a reservation in every region of its cloud among `sites`.
     pub async fn reservation(&self, id: &str, sites: &[Site]) -> ReservationLookup {
-        let sites = sites.iter().filter(|site| Some(site.cloud) == Reservation::cloud_of(id));
+        let sites = sites.iter().filter(|site| Some(site.cloud) == CloudName::of_reservation(id));
         let sites: Vec<Site> = sites.unique_by(|site| &site.region).cloned().collect();
         let answers = join_all(
             sites.iter().map(|site| async move { self.cloud(site.cloud)?.reservation(site, id).await }),

@@ -14,10 +14,7 @@ pub enum CloudName {
 
 impl fmt::Display for CloudName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Aws => "aws",
-            Self::Oci => "oci",
-        })
+        formatter.pad(self.conventions().name)
     }
 }
 

@@ -193,7 +193,8 @@ impl Merger<'_> {
 
         let mut date = self.price_date.clone();
         fields.read("price_date", &mut date, Field::date)?;
-        let price = |field: &Field<'_>| Ok(ListPrice { hourly: field.positive()?, date: date.clone() });
+        let price =
+            |field: &Field<'_>| Ok(ListPrice { hourly: field.positive()?.into(), date: date.clone() });
         fields.read("price", &mut facts.price, price)?;
         for region in
             fields.take("region_prices").map(|prices| prices.entries()).transpose()?.unwrap_or_default()

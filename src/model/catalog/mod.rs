@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
+use crate::money::Money;
 pub use facts::family_of;
 use facts::{Model, Resource, TypeTable, Vendor};
 pub use file::CatalogError;
@@ -35,7 +36,7 @@ const BUILTIN_FILES: [&str; 3] =
 /// An on-demand price in USD for one node and one hour.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ListPrice {
-    pub hourly: f64,
+    pub hourly: Money,
     /// The day or month when the price was read, where its file says.
     pub date: Option<String>,
 }
@@ -109,17 +110,18 @@ impl Catalog {
     }
 
     /// The hourly prices that files give a type for single regions.
-    pub fn regional_prices(&self, name: &str) -> impl Iterator<Item = f64> {
+    pub fn regional_prices(&self, name: &str) -> impl Iterator<Item = Money> {
         self.types.exact(name).into_iter().flat_map(|facts| facts.region_prices.values().map(|it| it.hourly))
     }
 
     /// The highest hourly price of any type in any region.
-    pub fn highest_price(&self) -> f64 {
+    pub fn highest_price(&self) -> Money {
         self.types
             .iter()
             .flat_map(|(_, facts)| facts.price.iter().chain(facts.region_prices.values()))
             .map(|price| price.hourly)
-            .fold(0.0, f64::max)
+            .max()
+            .unwrap_or_default()
     }
 
     /// Whether Oracle lists an OCI shape as preemptible. Of the GPU shapes it lists only a few.

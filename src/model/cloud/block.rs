@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::money::Money;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -30,7 +31,7 @@ pub struct BlockOffering {
     pub usable_until: Timestamp,
     pub duration_hours: f64,
     /// For all nodes and the whole time. None unless it is given in USD.
-    pub upfront_cost: Option<f64>,
+    pub upfront_cost: Option<Money>,
 }
 
 /// The days in `duration`, if blocks are sold for that long. The error is a whole sentence.

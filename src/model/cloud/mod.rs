@@ -1,6 +1,7 @@
 //! What the rest of the program needs from a cloud. SDK types and error codes stay behind this trait.
 
 mod block;
+mod conventions;
 mod error;
 mod launch;
 mod memo;
@@ -58,7 +59,7 @@ pub trait Cloud: Send + Sync {
     async fn default_image(&self, site: &Site, hardware: &Hardware) -> CloudResult<Option<Image>>;
     /// Read afresh. None when the cloud says that there is no such thing.
     async fn referent(&self, site: &Site, reference: Reference<'_>) -> CloudResult<Option<Referent>>;
-    /// Dollars an hour for each node. A type that is left out has no live price.
+    /// Hourly, for each node. A type that is left out has no live price.
     async fn prices(&self, site: &Site, types: &[String], market: Market) -> CloudResult<Vec<LivePrice>>;
 
     /// The quota that a node counts against. None when it is not known or none applies.
@@ -84,6 +85,14 @@ pub trait Cloud: Send + Sync {
 
     /// Why this cloud could never launch `wanted`, if that can be told without a call.
     fn why_unsupported(&self, wanted: &LaunchRequirements<'_>) -> Option<Unsupported>;
+    /// What a plan should say of launching any of these, each in its market and subnets.
+    fn caveat(
+        &self,
+        _settings: &LaunchSettings,
+        _offers: &[(&Hardware, Market, &[Subnet])],
+    ) -> Option<String> {
+        None
+    }
     /// The most nodes that one [`Cloud::launch`] can ask for.
     fn batch_limit(&self) -> u32;
     /// How long a node is billed for, however soon it is terminated.

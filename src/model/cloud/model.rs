@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::CloudError;
 use crate::catalog::{Architecture, CloudName};
+use crate::money::Money;
 
 pub type Tags = BTreeMap<String, String>;
 
@@ -110,7 +111,7 @@ pub struct LivePrice {
     pub instance_type: String,
     /// None when it holds for the whole region.
     pub zone: Option<String>,
-    pub hourly: f64,
+    pub hourly: Money,
 }
 
 /// A limit that several offers may share.

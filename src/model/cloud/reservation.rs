@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Site, Zone};
-use crate::catalog::CloudName;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -79,18 +78,6 @@ pub struct Slots {
 }
 
 impl Reservation {
-    /// The cloud that an ID belongs to, if it has the form of a reservation's.
-    pub fn cloud_of(id: &str) -> Option<CloudName> {
-        let is_word = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        if let Some(digits) = id.strip_prefix("cr-") {
-            (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_alphanumeric()))
-                .then_some(CloudName::Aws)
-        } else {
-            (id.starts_with("ocid1.capacityreservation.") && id.bytes().all(is_word))
-                .then_some(CloudName::Oci)
-        }
-    }
-
     /// The cloud still calls a block active while it terminates the block's nodes.
     #[must_use]
     pub fn as_of(mut self, now: Timestamp) -> Self {

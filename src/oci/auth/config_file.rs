@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use model::text::some_of;
+use model::text::{some_of, unmarked};
 
 pub const DEFAULT_PROFILE: &str = "DEFAULT";
 const KEYS: [&str; 7] =
@@ -57,7 +57,7 @@ fn sections(text: &str) -> Result<Vec<Section<'_>>, String> {
     let mut sections: Vec<Section<'_>> = Vec::new();
     for (line, content) in (1..).zip(text.lines()) {
         // Files that were joined with `cat` have byte order marks further down.
-        let content = content.trim_start_matches('\u{feff}').trim();
+        let content = unmarked(content).trim();
         if content.is_empty() || content.starts_with(['#', ';']) {
             continue;
         }

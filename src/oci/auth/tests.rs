@@ -315,7 +315,7 @@ proptest! {
         encoding in 0..3,
     ) {
         let lines = [header, filler, format!("{key}{quote}{user}{quote}{comment}"), format!("pass_phrase={secret}")];
-        let text = mark + &lines.join(&line_end);
+        let text = if encoding == 0 { mark } else { "\u{feff}".to_owned() } + &lines.join(&line_end);
         let bytes = match encoding {
             0 => text.into_bytes(),
             1 => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),

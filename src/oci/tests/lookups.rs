@@ -77,7 +77,7 @@ async fn preemptible_is_half_price() {
     let oci = Mock::start(|_| not_found()).await.oci();
     let types = strings(&["VM.GPU3.2", "VM.GPU.Z900.1"]);
     let prices = oci.prices(&site(), &types, Market::Spot).await.unwrap();
-    assert_eq!(prices.iter().map(|price| price.hourly).collect::<Vec<_>>(), [2.95]);
+    assert_eq!(prices.iter().map(|price| f64::from(price.hourly)).collect::<Vec<_>>(), [2.95]);
     assert_eq!(oci.prices(&site(), &types, Market::OnDemand).await, Ok(vec![]));
 }
 

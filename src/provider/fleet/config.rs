@@ -4,12 +4,11 @@ use arguments::reader::{Reader, Reading, read};
 use arguments::selection::{check_models, fleet_name, read_request, require_hardware};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use engine::fleet::{MOST_NODES, OnChange, Spec, Timeouts};
-use model::text::printable;
+use model::catalog::CloudName;
+use model::text::{printable, unmarked};
 use plugin::Value;
 
 use crate::settings::user_tags;
-
-const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// The arguments outside `location` that set a node up.
 pub const LAUNCH_ARGUMENTS: [&str; 5] =
@@ -59,10 +58,12 @@ fn spec(reader: &Reader<'_>) -> Spec {
 
 /// A rank or a name would match nothing, and the node that was meant would run on.
 fn check_evictions(reader: &Reader<'_>, ids: &[String]) {
-    if let Some(id) = ids.iter().find(|id| !id.starts_with("i-") && !id.starts_with("ocid1.instance.")) {
+    let prefixes = CloudName::ALL.map(|cloud| cloud.conventions().instance_prefix);
+    if let Some(id) = ids.iter().find(|id| !prefixes.iter().any(|prefix| id.starts_with(prefix))) {
         let detail = format!(
-            "\"{}\" is not an instance ID. Copy the node's `id` from `nodes`, such as \"i-…\" or \"ocid1.instance.…\".",
-            printable(id)
+            "\"{}\" is not an instance ID. Copy the node's `id` from `nodes`, such as \"{}…\".",
+            printable(id),
+            prefixes.join("…\" or \"")
         );
         reader.error("evict", detail);
     }
@@ -89,9 +90,7 @@ fn user_data(reader: &Reader<'_>) -> Option<Vec<u8>> {
         reader.error("user_data_base64", "`user_data` is set too. Keep one of them.");
     }
     // cloud-init ignores a script that starts with a byte order mark.
-    let plain = reader
-        .get::<String>("user_data")
-        .map(|text| text.trim_start_matches(BYTE_ORDER_MARK).as_bytes().to_vec());
+    let plain = reader.get::<String>("user_data").map(|text| unmarked(&text).as_bytes().to_vec());
     let encoded = reader.checked("user_data_base64", |text: String| {
         let decoded = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
         decoded.map_err(|_| "It is not base64. For plain text, use `user_data`.".to_owned())
@@ -106,7 +105,7 @@ fn public_keys(texts: &[String]) -> Result<Vec<String>, String> {
         if text.contains("PRIVATE KEY") {
             return Err(format!("Element {index} is a private key. Use the .pub file beside it."));
         }
-        let lines = text.trim_start_matches(BYTE_ORDER_MARK).lines().map(str::trim);
+        let lines = unmarked(text).lines().map(str::trim);
         for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
             if !line.split_whitespace().skip(1).any(|word| word.starts_with("AAAA")) {
                 return Err(format!(

@@ -21,25 +21,22 @@ use crate::settings::Settings;
 
 /// The name, and the site if the ID has one.
 fn parse_id(id: &str) -> Result<(String, Option<Site>), String> {
-    let site = |cloud, text: &str, compartment: Option<&str>| {
-        Ok::<_, String>(Some(Site {
-            cloud,
-            region: region(text)?,
-            compartment: compartment.map(str::to_owned),
-        }))
-    };
-    let (name, site) = match id.trim().split('/').collect_vec()[..] {
+    let misshapen = || format!("\"{}\" has none of the three forms.", printable(id));
+    let (name, place) = match id.trim().split('/').collect_vec()[..] {
         [name] => (name, None),
-        [cloud, region, name] if cloud.eq_ignore_ascii_case("aws") => {
-            (name, site(CloudName::Aws, region, None)?)
-        }
-        [cloud, region, compartment, name]
-            if cloud.eq_ignore_ascii_case("oci") && compartment.starts_with("ocid1.") =>
-        {
-            (name, site(CloudName::Oci, region, Some(compartment))?)
-        }
-        _ => return Err(format!("\"{}\" has none of the three forms.", printable(id))),
+        [cloud, region, name] => (name, Some((cloud, region, None))),
+        [cloud, region, compartment, name] => (name, Some((cloud, region, Some(compartment)))),
+        _ => return Err(misshapen()),
     };
+    let site = place.map(|(cloud, text, compartment)| {
+        let fits = |cloud: &CloudName| match (cloud.conventions().compartment_prefix, compartment) {
+            (Some(prefix), Some(id)) => id.starts_with(prefix),
+            (prefix, id) => prefix == id,
+        };
+        let cloud = CloudName::called(cloud).filter(fits).ok_or_else(misshapen)?;
+        Ok::<_, String>(Site { cloud, region: region(text)?, compartment: compartment.map(str::to_owned) })
+    });
+    let site = site.transpose()?;
     Ok((fleet_name(name.to_owned())?, site))
 }
 

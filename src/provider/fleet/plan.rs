@@ -117,7 +117,7 @@ impl Planner<'_> {
                     notices.into_iter().for_each(|notice| self.call.warn(diagnostic(notice)));
                 }
                 self.preview_update(&before, &after, &fleet, &steps, &survivors).await?;
-                (self.updated_fleet(&before, &after, &steps, &survivors), Vec::new())
+                (self.updated_fleet(&prior.value, &before, &after, &steps, &survivors), Vec::new())
             }
         };
         if let Some(clouds) = self.settings.scout_if_known().filter(|_| self.settings.checks != Checks::Off) {
@@ -243,8 +243,16 @@ impl Planner<'_> {
         }
     }
 
-    fn updated_fleet(&self, before: &Spec, after: &Spec, steps: &Steps, survivors: &Fleet) -> Value {
+    fn updated_fleet(
+        &self,
+        prior: &Value,
+        before: &Spec,
+        after: &Spec,
+        steps: &Steps,
+        survivors: &Fleet,
+    ) -> Value {
         let mut value = self.config.clone();
+        value.set("nodes", prior.get("nodes").clone());
         set_attributes(&mut value, survivors, &after.request);
         value.set("tags_all", self.tags_all());
         if !survivors.has_id() {

@@ -7,6 +7,7 @@ use engine::offers::Request;
 use jiff::Timestamp;
 use model::catalog::{CloudName, Hardware};
 use model::cloud::{Market, ReservationKind, ReservationState, Site, Tags, Zone};
+use model::money::Money;
 use plugin::{Data, Outcome, State, Value, ValueExt};
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostic;
@@ -174,7 +175,7 @@ fn node(shown: NodeAttributes, state: NodeState, kept: NodeRecord) -> Option<Nod
         public_ip: shown.public_ip,
         image_id: shown.image_id,
         subnet_id: kept.subnet_id,
-        hourly_cost: shown.hourly_cost,
+        hourly_cost: shown.hourly_cost.map(Money::dollars),
         outdated: shown.outdated.unwrap_or(false),
         settings_hash: kept.spec,
         launched_at: kept.launched_at,
@@ -183,7 +184,7 @@ fn node(shown: NodeAttributes, state: NodeState, kept: NodeRecord) -> Option<Nod
     })
 }
 
-fn node_attributes(name: String, node: Option<&Node>) -> NodeAttributes {
+fn node_attributes(name: String, node: Option<&Node>, stored_cost: Option<f64>) -> NodeAttributes {
     let Some(node) = node.cloned() else { return NodeAttributes { name, ..NodeAttributes::default() } };
     NodeAttributes {
         id: Some(node.id),
@@ -198,16 +199,25 @@ fn node_attributes(name: String, node: Option<&Node>) -> NodeAttributes {
         private_ip: node.private_ip,
         public_ip: node.public_ip,
         image_id: node.image_id,
-        hourly_cost: node.hourly_cost,
+        // A stored price may be finer than a micro-dollar, and rounding it would show as a change.
+        hourly_cost: stored_cost
+            .filter(|cost| Some(Money::dollars(*cost)) == node.hourly_cost)
+            .or(node.hourly_cost.map(f64::from)),
         outdated: Some(node.outdated),
     }
 }
 
 /// Sets the computed attributes of `value`, and leaves its arguments as they are.
 pub fn set_attributes(value: &mut Value, fleet: &Fleet, request: &Request) {
-    let nodes = fleet.nodes.iter().map(|(rank, node)| {
-        (rank.to_string(), Value::of(&node_attributes(node_name(&fleet.name, *rank), node.as_ref())))
-    });
+    let stored = value.get("nodes").to_json();
+    let shown = |(rank, node): (&u32, &Option<Node>)| {
+        let stored_cost = stored[rank.to_string()]["hourly_cost"].as_f64();
+        (rank.to_string(), node_attributes(node_name(&fleet.name, *rank), node.as_ref(), stored_cost))
+    };
+    let nodes: Vec<_> = fleet.nodes.iter().map(shown).collect();
+    let cost: Option<f64> =
+        nodes.iter().filter(|(_, it)| it.id.is_some()).map(|(_, it)| it.hourly_cost).sum();
+    let nodes = nodes.into_iter().map(|(rank, node)| (rank, Value::of(&node)));
     let types: BTreeSet<_> = fleet.held().map(|(_, node)| &node.instance_type).collect();
     let hardware: BTreeMap<_, _> = fleet.hardware.iter().filter(|(name, _)| types.contains(name)).collect();
     let reservations = fleet.reservations.iter().map(|(id, note)| {
@@ -221,7 +231,7 @@ pub fn set_attributes(value: &mut Value, fleet: &Fleet, request: &Request) {
     value.set("private_ips", Value::of(&private_ips));
     value.set("hardware", Value::of(&hardware));
     value.set("reservations", Value::of(&reservations.collect::<BTreeMap<_, _>>()));
-    value.set("hourly_cost", Value::of(&fleet.hourly_cost()));
+    value.set("hourly_cost", Value::of(&cost.map(Money::dollars)));
     value.set("tags_all", Value::of(&fleet.tags));
 }
 

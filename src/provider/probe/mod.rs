@@ -36,7 +36,7 @@ fn question(call: &Call, config: &Value, default_method: Method) -> Outcome<Ques
             method: reader.choice("method", &methods).unwrap_or(default_method),
             node_count: reader.whole("node_count", 1..=MOST_NODES).unwrap_or(1),
             max_age: reader.duration("max_age").unwrap_or(DEFAULT_MAX_AGE),
-            max_cost: reader.amount("max_cost").unwrap_or(DEFAULT_MAX_COST),
+            max_cost: reader.amount("max_cost").map_or(DEFAULT_MAX_COST, Into::into),
         }
     };
     Ok(read(config, arguments).checked(call)?.value)

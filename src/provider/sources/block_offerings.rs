@@ -8,10 +8,10 @@ use engine::survey::Clouds;
 use futures::future::join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
-use model::catalog::CloudName;
 use model::cloud::{BlockOffering, BlockSearch, CloudError, Fault, MOST_BLOCK_NODES, block_days};
 use model::duration::parse_duration;
-use model::text::{bullets, counted, dollars, printable, some_of};
+use model::money::Money;
+use model::text::{bullets, counted, printable, some_of};
 use plugin::schema::{BlockBuilder, block, boolean, list, number, object, string};
 use plugin::{Call, Outcome, Value, ValueExt};
 use serde_json::json;
@@ -81,7 +81,7 @@ impl Source for BlockOfferings {
     async fn answer(&self, call: &Call, settings: &Settings, arguments: Self::Arguments) -> Outcome<Value> {
         let ((request, search), clouds) = (arguments, settings.clouds()?);
         let mut places = places(clouds, &request.locations).await?;
-        places.retain(|place| place.site.cloud == CloudName::Aws);
+        places.retain(|place| place.site.cloud.conventions().sells_blocks);
         if places.is_empty() {
             let detail = "Only AWS sells Capacity Blocks. Add a `location` block with `cloud = \"aws\"`.";
             return Err(Diagnostic::new("No AWS region to search", detail, AttributePath::new("location")));
@@ -106,8 +106,7 @@ impl Source for BlockOfferings {
             all.unchecked.extend(found.unchecked);
         }
         let mut offerings = all.offerings.into_iter().unique_by(|offering| offering.id.clone()).collect_vec();
-        let cost = |offering: &BlockOffering| offering.upfront_cost.unwrap_or(f64::INFINITY);
-        offerings.sort_by(|a, b| a.starts_at.cmp(&b.starts_at).then(cost(a).total_cmp(&cost(b))));
+        offerings.sort_by_key(|offering| (offering.starts_at, offering.upfront_cost.unwrap_or(Money::MAX)));
         let regions = some_of(places.iter().map(|place| &place.site.region).unique());
         let summary = summary(&offerings, &all.unchecked, &search, &regions);
         if !all.unchecked.is_empty() {
@@ -178,7 +177,7 @@ fn summary(offerings: &[BlockOffering], unchecked: &[String], search: &BlockSear
             printable(&first.instance_type),
             printable(&first.zone),
             first.starts_at,
-            first.upfront_cost.map_or_else(|| "price unknown".to_owned(), dollars),
+            first.upfront_cost.map_or_else(|| "price unknown".to_owned(), |cost| cost.to_string()),
         ),
         None if unchecked.is_empty() => format!("No block {wanted} is on sale in {regions}."),
         None => format!("Whether a block {wanted} is on sale is unknown."),

@@ -6,7 +6,6 @@ use anyhow::{Context, bail, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use jiff::Timestamp;
 use model::text::printable;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::RequestBuilder;
@@ -130,12 +129,7 @@ impl OpenId {
         let keys =
             fetch(self.http.get(self.keys.clone())).await.context("cannot read the provider's keys")?;
         let nonce = self.derive("nonce", seed);
-        let expected = Expected {
-            issuer: &self.issuer,
-            client_id: &self.settings.client_id,
-            nonce: &nonce,
-            now: Timestamp::now(),
-        };
+        let expected = Expected { issuer: &self.issuer, client_id: &self.settings.client_id, nonce: &nonce };
         let identity = verify(tokens["id_token"].as_str().unwrap_or_default(), &keys, &expected)
             .context("bad ID token")?;
         let mut profile = Value::Null;

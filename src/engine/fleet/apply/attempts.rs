@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use itertools::Itertools;
 use model::cloud::{CloudError, Fault, Market, Site};
 use model::text::counted;
 
-use crate::fleet::Spec;
+use super::action::Skip;
+use crate::fleet::{Node, Spec};
 use crate::offers::{Offer, OfferKey, Ranking};
 
 const MOST_LINES: usize = 200;
@@ -43,14 +45,34 @@ impl Attempts {
         self.begins = ranking.begins();
     }
 
-    pub fn note(&mut self, offer: &Offer, what: impl std::fmt::Display) {
+    /// Notes something that kept the fleet from an offer.
+    fn note_setback(&mut self, offer: &Offer, what: impl std::fmt::Display) {
+        self.fell_back = true;
         self.add(format!("{offer}: {what}"));
     }
 
-    /// Notes something that kept the fleet from an offer.
-    pub fn note_setback(&mut self, offer: &Offer, what: impl std::fmt::Display) {
-        self.fell_back = true;
-        self.note(offer, what);
+    pub fn note_skip(&mut self, offer: &Offer, skip: Skip) {
+        let why = match (skip, offer.slots(), &offer.quota) {
+            (Skip::BehindReservation, ..) => "not used, because a reservation may still have room".to_owned(),
+            (Skip::SharedQuota(count), _, Some(quota)) => {
+                self.bar(offer, offer.block, count);
+                format!("skipped, because it shares the quota {}", quota.code)
+            }
+            (Skip::Heard | Skip::SharedQuota(_), ..) => return,
+            // That it has given all that it could is no news.
+            _ if self.taken(offer) > 0 => return,
+            (Skip::OverCap(count), ..) => {
+                format!("{} more would break `max_hourly_cost`", counted(count, "node"))
+            }
+            (Skip::NoRoom(room), Some(slots), _) => {
+                format!("has {room} of its {} free, which is too few", counted(slots.total, "slot"))
+            }
+            (Skip::NoRoom(room), None, Some(quota)) => {
+                format!("quota {quota} allows only {} more", counted(room, "node"))
+            }
+            (Skip::NoRoom(_), None, None) => "has no room".to_owned(),
+        };
+        self.note_setback(offer, why);
     }
 
     fn add(&mut self, line: String) {
@@ -102,7 +124,11 @@ impl Attempts {
     }
 
     pub fn note_taken(&mut self, offer: &Offer, count: u32) {
-        *self.taken.entry(offer.key()).or_default() += count;
+        if count > 0 {
+            *self.taken.entry(offer.key()).or_default() += count;
+            let price = offer.hourly().map(|price| format!(" at {price}/h each")).unwrap_or_default();
+            self.add(format!("{offer}: launched {}{price}", counted(count, "node")));
+        }
     }
 
     pub fn taken(&self, offer: &Offer) -> u32 {
@@ -114,8 +140,18 @@ impl Attempts {
         self.fewest_refused(offer) == Some(1) || offer.room().is_some_and(|room| room <= self.taken(offer))
     }
 
-    /// Lets an offer be asked again for nodes that were given back.
-    pub fn allow_more(&mut self, offer: &Offer, count: u32) {
+    /// Lets those of `offers` that the nodes came from be asked for them again.
+    pub fn note_given_back(&mut self, offers: &[&Offer], nodes: &[Node]) {
+        let counts = nodes.iter().counts_by(Node::offer_key);
+        for offer in offers.iter().unique_by(|offer| offer.key()) {
+            let Some(&count) = counts.get(&offer.key()) else { continue };
+            self.allow_more(offer, count as u32);
+            let (nodes, were) = (counted(count, "node"), if count == 1 { "was" } else { "were" });
+            self.note_setback(offer, format_args!("{nodes} {were} too few, so they were terminated"));
+        }
+    }
+
+    fn allow_more(&mut self, offer: &Offer, count: u32) {
         self.taken.remove(&offer.key());
         self.refused.entry(offer.key()).or_default().values_mut().for_each(|fewest| *fewest += count);
         if let (Some(quota), Some(pool)) = (&offer.quota, offer.pool()) {
@@ -133,21 +169,18 @@ impl Attempts {
         self.closed.insert(site);
     }
 
-    /// Whether asking the offer for `count` nodes could get another answer than those already heard.
-    pub fn may_ask(&mut self, offer: &Offer, count: u32) -> bool {
+    /// Fails if asking the offer for `count` nodes could only get an answer that was already heard.
+    pub fn may_ask(&self, offer: &Offer, count: u32) -> Result<(), Skip> {
         if self.closed.contains(&offer.site)
             || self.fewest_refused(offer).is_some_and(|fewest| count >= fewest)
         {
-            return false;
+            return Err(Skip::Heard);
         }
-        let exhausted = offer.quota.as_ref().zip(offer.pool()).filter(|(quota, pool)| {
-            let units = self.exhausted.get(pool).and_then(|by_site| by_site.get(&offer.site));
+        let is_exhausted = offer.quota.as_ref().zip(offer.pool()).is_some_and(|(quota, pool)| {
+            let units = self.exhausted.get(&pool).and_then(|by_site| by_site.get(&offer.site));
             units.is_some_and(|units| f64::from(count) * quota.per_node >= *units)
         });
-        let Some((quota, _)) = exhausted else { return true };
-        self.note_setback(offer, format_args!("skipped, because it shares the quota {}", quota.code));
-        self.bar(offer, offer.block, count);
-        false
+        if is_exhausted { Err(Skip::SharedQuota(count)) } else { Ok(()) }
     }
 
     pub fn fell_back(&self) -> bool {

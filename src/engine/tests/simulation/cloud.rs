@@ -159,7 +159,7 @@ impl Cloud for FakeCloud {
         let prices = itertools::iproduct!(types, ZONES).map(|(name, letter)| LivePrice {
             instance_type: name.clone(),
             zone: Some(region.zone(letter).name),
-            hourly: Rack(region, letter, Kind::called(self.0, name)).price(market).into(),
+            hourly: f64::from(Rack(region, letter, Kind::called(self.0, name)).price(market)).into(),
         });
         let prices = prices.collect();
         self.1.call("prices", region, |_| Ok(prices)).await

@@ -163,7 +163,7 @@ impl Config {
                 markets: self.markets.clone(),
                 placement: self.placement,
                 order: if self.by_price { Order::Price } else { Order::Location },
-                max_hourly_cost: self.cap.map(f64::from),
+                max_hourly_cost: self.cap.map(|cap| f64::from(cap).into()),
                 settings: LaunchSettings {
                     disk_gb: self.disk_gb,
                     rdma: self.rdma,

@@ -52,7 +52,8 @@ fn agrees_with_oracles_table_offline_and_live() {
             assert_eq!((found.architecture, f64::from(found.vcpus)), host, "{row:?}");
         }
         assert_eq!(Some(listed(row[0]).memory_gb), number(row[6]));
-        let price = catalog.price(CloudName::Oci, row[0], "us-ashburn-1").map(|price| price.hourly);
+        let price =
+            catalog.price(CloudName::Oci, row[0], "us-ashburn-1").map(|price| f64::from(price.hourly));
         assert_eq!(price, number(row[8]).map(|each| each * count), "{row:?}");
         assert_eq!(catalog.supports_preemptible(row[0]), row[0].starts_with("VM.") && row[1] != "A10");
     }
@@ -77,12 +78,12 @@ fn every_type_is_complete_and_answers_to_its_own_keys() {
 #[test]
 fn prices_are_dated_and_never_made_up() {
     let catalog = Catalog::builtin();
-    let p5 = ListPrice { hourly: 55.04, date: Some("2026-07-20".into()) };
+    let p5 = ListPrice { hourly: 55.04.into(), date: Some("2026-07-20".into()) };
     assert_eq!(catalog.price(CloudName::Aws, "p5.48xlarge", "us-west-2"), Some(p5));
     for name in ["p5e.48xlarge", "trn2.48xlarge", "p5.96xlarge", "BM.GPU.H100.8"] {
         assert_eq!(catalog.price(CloudName::Aws, name, "us-east-1"), None, "{name}");
     }
-    assert_eq!(catalog.highest_price(), 142.416);
+    assert_eq!(catalog.highest_price(), 142.416.into());
 }
 
 #[test]

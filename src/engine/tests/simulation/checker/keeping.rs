@@ -57,7 +57,7 @@ impl Case<'_> {
                 && ((node.market, &node.reservation_id) == (order.market, &order.reservation)
                     || (ran_on && node.market == Market::OnDemand))
                 && node.settings_hash.as_deref() == Some(machine.tag("gpu-fleet:spec"))
-                && node.hourly_cost.is_none_or(|cost| cost == f64::from(self.price(order)));
+                && node.hourly_cost.is_none_or(|cost| f64::from(cost) == f64::from(self.price(order)));
             require(is_true, MATCHES_PLAN, || format!("state misdescribes {}: {node:?}", node.id))?;
         }
         Ok(())

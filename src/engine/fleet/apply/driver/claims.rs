@@ -6,22 +6,25 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use model::cloud::{Instance, LabelChange, tag};
 
-use super::Run;
+use super::Driver;
 use crate::fleet::discover::observe;
+use crate::fleet::entry::{Entry, Origin, Standing};
 use crate::fleet::waiting::Grace;
 use crate::fleet::{FleetError, Node};
 
-impl Run<'_> {
+impl Driver<'_> {
     /// Makes this fleet's own those of `found` that another apply launched.
     pub(super) async fn claim(&mut self, found: &mut [(Instance, Node)]) -> Result<(), FleetError> {
         let mut nodes = Vec::new();
-        for (instance, node) in found.iter().filter(|(instance, _)| !self.fleet.is_marked_on(instance)) {
-            self.inherited.insert(instance.id.clone(), instance.tag(tag::ID).unwrap_or_default().to_owned());
-            self.seen.insert(instance.id.clone(), instance.clone());
-            nodes.push(node.clone());
+        for (instance, node) in found.iter() {
+            if !self.ledger.base.is_marked_on(instance) {
+                let former_id = instance.tag(tag::ID).unwrap_or_default().to_owned();
+                self.ledger.see(self.goal, instance.clone()).origin = Origin::Recovered { former_id };
+                nodes.push(node.clone());
+            }
         }
         let mark = LabelChange {
-            set: [(tag::ID.to_owned(), self.fleet.id.clone())].into(),
+            set: [(tag::ID.to_owned(), self.ledger.base.id.clone())].into(),
             ..LabelChange::default()
         };
         let lacks =
@@ -30,7 +33,7 @@ impl Run<'_> {
         self.relabel(&nodes, "claim the nodes of an interrupted apply", changes).await?;
         // Its create was not dead after all, and has finished.
         let is_owned =
-            |node: &&Node| self.seen.get(&node.id).is_some_and(|it| it.tags.contains_key(tag::OWNED));
+            |node: &&Node| self.ledger.seen(&node.id).is_some_and(|it| it.tags.contains_key(tag::OWNED));
         self.concede(nodes.iter().filter(is_owned).map(|node| node.id.clone()).collect())?;
         for (instance, _) in found.iter_mut() {
             instance.tags.extend(mark.set.clone());
@@ -40,27 +43,34 @@ impl Run<'_> {
 
     /// Looks whether nodes that this run gained are still its own.
     pub(super) async fn confirm_claims(&mut self, nodes: &[Node]) -> Result<(), FleetError> {
-        let seen = self.limits.within(Grace::Release, observe(self.clouds, &self.fleet, nodes)).await?;
+        let seen = self.limits.within(Grace::Release, observe(self.clouds, &self.ledger.base, nodes)).await?;
         self.check_claims(&seen)
     }
 
     /// Fails if `seen` shows that another apply has claimed a node that no state holds yet.
     pub(super) fn check_claims(&mut self, seen: &HashMap<String, Instance>) -> Result<(), FleetError> {
-        let ids = self.gained_nodes().chain(&self.surplus).map(|node| &node.id).chain(self.inherited.keys());
-        let is_claimed = |instance: &&Instance| {
+        let is_claimed = |entry: &Entry, id: &str| match &entry.origin {
             // A listing may still show the ID that it had before.
-            let is_foreign =
-                |id: &str| id != self.fleet.id && self.inherited.get(&instance.id).is_none_or(|it| it != id);
-            instance.phase.is_alive() && instance.tag(tag::ID).is_some_and(is_foreign)
+            Origin::Recovered { former_id } => id != former_id,
+            _ => entry.is_gained() || entry.standing == Standing::Surplus,
         };
-        self.concede(ids.filter_map(|id| seen.get(id)).filter(is_claimed).map(|it| it.id.clone()).collect())
+        let claimed = seen.values().filter(|instance| {
+            let other_id =
+                instance.tag(tag::ID).filter(|id| instance.phase.is_alive() && *id != self.ledger.base.id);
+            self.ledger
+                .entries
+                .get(&instance.id)
+                .zip(other_id)
+                .is_some_and(|(entry, id)| is_claimed(entry, id))
+        });
+        self.concede(claimed.map(|instance| instance.id.clone()).collect())
     }
 
     fn concede(&mut self, ids: Vec<String>) -> Result<(), FleetError> {
         if ids.is_empty() {
             return Ok(());
         }
-        self.let_go(ids.clone());
-        Err(FleetError::Claimed(ids.into_iter().sorted().dedup().collect()))
+        ids.iter().for_each(|id| self.ledger.amend(id, |entry| entry.standing = Standing::Dismissed));
+        Err(FleetError::Claimed(ids.into_iter().sorted().collect()))
     }
 }

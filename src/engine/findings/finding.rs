@@ -36,7 +36,7 @@ impl Status {
     }
 
     /// What a call that failed, and was no refusal, leaves us with.
-    pub(super) fn after(error: &CloudError) -> Self {
+    pub(crate) fn after(error: &CloudError) -> Self {
         if matches!(error.fault, Fault::Denied | Fault::RegionClosed) { Self::Denied } else { Self::Error }
     }
 }
@@ -94,12 +94,12 @@ impl Finding {
         }
     }
 
-    pub(super) fn subject(&self) -> (CloudName, &str, Option<&str>, Option<&str>) {
+    pub(crate) fn subject(&self) -> (CloudName, &str, Option<&str>, Option<&str>) {
         (self.cloud, &self.region, self.instance_type.as_deref(), self.zone.as_deref())
     }
 
     /// Room for four is room for two, and no room for two is none for four.
-    pub(super) fn settles(&self, node_count: u32) -> bool {
+    pub(crate) fn settles(&self, node_count: u32) -> bool {
         match self.status {
             Status::Available => node_count <= self.node_count,
             Status::NoCapacity => node_count >= self.node_count,
@@ -108,11 +108,11 @@ impl Finding {
     }
 
     /// The same subject, with another answer.
-    pub(super) fn saying(&self, status: Status, evidence: Evidence, detail: impl Into<String>) -> Self {
+    pub(crate) fn saying(&self, status: Status, evidence: Evidence, detail: impl Into<String>) -> Self {
         Self { status, evidence, detail: detail.into(), ..self.clone() }
     }
 
-    pub(super) fn at(self, now: Timestamp) -> Self {
+    pub(crate) fn at(self, now: Timestamp) -> Self {
         Self { checked_at: Timestamp::from_second(now.as_second()).unwrap_or(now), ..self }
     }
 }

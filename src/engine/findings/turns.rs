@@ -16,7 +16,7 @@ use super::Finding;
 const QUOTA_LAG: Duration = Duration::from_secs(5);
 
 /// Locked while a trial is in flight. Holds the last answer, and when it came.
-pub(super) type Slot = tokio::sync::Mutex<Option<(Instant, Finding)>>;
+pub(crate) type Slot = tokio::sync::Mutex<Option<(Instant, Finding)>>;
 /// A site, zone, instance type and node count.
 type Subject = (Site, String, String, u32);
 
@@ -33,18 +33,18 @@ fn shared<Key: Eq + Hash, Item: Default>(shelf: &Shelf<Key, Item>, key: Key) -> 
 }
 
 impl Turns {
-    pub(super) fn gate(&self, site: &Site, quota_code: Option<&str>) -> Arc<Gate> {
+    pub(crate) fn gate(&self, site: &Site, quota_code: Option<&str>) -> Arc<Gate> {
         shared(&self.gates, (site.clone(), quota_code.map(str::to_owned)))
     }
 
-    pub(super) fn slot(&self, subject: Subject) -> Arc<Slot> {
+    pub(crate) fn slot(&self, subject: Subject) -> Arc<Slot> {
         shared(&self.slots, subject)
     }
 }
 
 /// The trials that draw on one quota.
 #[derive(Default)]
-pub(super) struct Gate {
+pub(crate) struct Gate {
     lock: RwLock<()>,
     begun: AtomicU64,
     ended: AtomicU64,

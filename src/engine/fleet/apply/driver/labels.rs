@@ -9,7 +9,7 @@ use model::cloud::{CloudError, CloudResult, Fault, Instance, LabelChange, Site, 
 use model::text::some_of;
 use tokio::time::{Instant, sleep};
 
-use super::Run;
+use super::Driver;
 use crate::fleet::discover::{CONCURRENCY, observe};
 use crate::fleet::waiting::{Grace, Lookout, polling};
 use crate::fleet::{FleetError, Node, node_name};
@@ -24,16 +24,25 @@ const PATIENCE: Duration = Duration::from_mins(1);
 /// Instances that need the same change.
 type Batches<'a> = BTreeMap<(&'a Site, LabelChange), Vec<String>>;
 
-impl Run<'_> {
-    /// Sets what differs, and removes those of `former_keys` that are wanted no more.
-    pub(super) async fn label(&mut self, former_keys: &[String]) -> Result<(), FleetError> {
-        let mut wanted = self.spec.request.tags.clone();
-        let ours = [(tag::NAME, self.spec.name.as_str()), (tag::ID, &self.fleet.id), (tag::OWNED, OWNED)];
+impl Driver<'_> {
+    /// Sets what differs, and removes the user's earlier tags that are wanted no more.
+    pub(super) async fn label(&mut self) -> Result<(), FleetError> {
+        let fleet = self.ledger.fleet();
+        let former_keys = self
+            .goal
+            .before
+            .iter()
+            .flat_map(|it| it.request.tags.keys().chain(fleet.tags.keys()))
+            .collect_vec();
+        let mut wanted = self.goal.spec.request.tags.clone();
+        let ours =
+            [(tag::NAME, self.goal.spec.name.as_str()), (tag::ID, &self.ledger.base.id), (tag::OWNED, OWNED)];
         wanted.extend(ours.map(|(key, value)| (key.to_owned(), value.to_owned())));
         let tagging = |instance: &Instance| {
             let differing = wanted.iter().filter(|(key, value)| instance.tag(key) != Some(value));
             let unwanted = former_keys
                 .iter()
+                .copied()
                 .filter(|key| !wanted.contains_key(*key) && instance.tags.contains_key(*key));
             let change = LabelChange {
                 name: None,
@@ -42,10 +51,9 @@ impl Run<'_> {
             };
             Some(change).filter(|change| *change != LabelChange::default())
         };
-        let names: HashMap<String, String> = self
-            .fleet
+        let names: HashMap<String, String> = fleet
             .held()
-            .map(|(rank, node)| (node.id.clone(), node_name(&self.spec.name, rank)))
+            .map(|(rank, node)| (node.id.clone(), node_name(&self.goal.spec.name, rank)))
             .collect();
         let naming = |instance: &Instance| {
             let name = names.get(&instance.id).filter(|name| instance.name.as_ref() != Some(name))?;
@@ -54,7 +62,7 @@ impl Run<'_> {
         let clouds = self.clouds;
         let is_fixed =
             |it: &Instance| clouds.cloud(it.site.cloud).is_ok_and(|cloud| cloud.tags_are_fixed(it.market));
-        let nodes = self.fleet.held().map(|(_, node)| node.clone()).collect_vec();
+        let nodes = fleet.held().map(|(_, node)| node.clone()).collect_vec();
         let changes =
             |it: &Instance| naming(it).into_iter().chain(tagging(it).filter(|_| !is_fixed(it))).collect();
         let limits = self.limits.clone();
@@ -63,13 +71,13 @@ impl Run<'_> {
         match limits.within(Grace::Tidying, self.relabel(&nodes, "tag the nodes", changes)).await {
             Ok(()) => {}
             Err(error @ FleetError::Claimed(_)) => return Err(error),
-            Err(error) => self.warn(
+            Err(error) => self.ledger.warn(
                 "preemptible nodes keep their old tags",
                 format!("{error}\n\nNew nodes get the new tags."),
             ),
         }
-        self.fleet.tags = self.spec.request.tags.clone();
-        self.fleet.needs_labels = nodes.iter().any(|node| !self.seen.contains_key(&node.id));
+        self.ledger.base.tags = self.goal.spec.request.tags.clone();
+        self.ledger.base.needs_labels = nodes.iter().any(|node| self.ledger.seen(&node.id).is_none());
         Ok(())
     }
 
@@ -84,7 +92,7 @@ impl Run<'_> {
         let mut is_repeat = false;
         loop {
             let alive =
-                nodes.iter().filter_map(|node| self.seen.get(&node.id)).filter(|it| it.phase.is_alive());
+                nodes.iter().filter_map(|node| self.ledger.seen(&node.id)).filter(|it| it.phase.is_alive());
             let each = alive
                 .flat_map(|it| changes(it).into_iter().map(|change| ((&it.site, change), it.id.clone())));
             let batches: Batches = each.into_group_map().into_iter().collect();
@@ -106,15 +114,20 @@ impl Run<'_> {
                 batches.into_iter().partition(|((_, it), _)| it.name.is_some());
             let named = send(self.clouds, names).await;
             let sent = send(self.clouds, tags).await.and(named);
-            let look =
-                observe(self.clouds, &self.fleet, nodes.iter().filter(|node| waiting.contains(&node.id)))
-                    .await;
+            let look = observe(
+                self.clouds,
+                &self.ledger.base,
+                nodes.iter().filter(|node| waiting.contains(&node.id)),
+            )
+            .await;
             if let Ok(seen) = &look {
                 self.check_claims(seen)?;
             }
             sent.map_err(FleetError::while_doing(doing))?;
             let seen = lookout.sight(look)?.into_iter().flatten();
-            self.seen.extend(seen.filter(|(id, _)| waiting.contains(id)));
+            for (id, instance) in seen.filter(|(id, _)| waiting.contains(id)) {
+                self.ledger.amend(&id, |entry| entry.seen = Some(instance));
+            }
         }
     }
 }

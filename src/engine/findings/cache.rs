@@ -7,15 +7,12 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use itertools::Itertools;
 use jiff::Timestamp;
 use model::catalog::CloudName;
-use model::cloud::CloudResult;
-use model::text::printable;
+use model::text::{decode, printable};
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Status};
-use crate::survey::Clouds;
 
 /// It is in the folder's name too, so that releases with different formats leave each other's files alone.
 const VERSION: u32 = 1;
@@ -51,29 +48,18 @@ impl Cache {
         variable("GPUFLEET_CACHE_DIR").or_else(usual).map(|folder| Self::in_folder(&folder))
     }
 
-    pub(super) fn exists(&self) -> bool {
+    pub(crate) fn exists(&self) -> bool {
         self.folder.is_dir()
     }
 
-    pub(super) fn of(&self, cloud: CloudName, account: &str) -> AccountCache {
+    pub(crate) fn of(&self, cloud: CloudName, account: &str) -> AccountCache {
         let name: String = form_urlencoded::byte_serialize(account.as_bytes()).collect();
         AccountCache { folder: self.folder.clone(), file: self.folder.join(format!("{cloud}-{name}.json")) }
     }
 }
 
-/// The latest answer for each type, zone and node count on `cloud_names`, however old. Asks only for the accounts.
-pub async fn remembered(clouds: &Clouds, cloud_names: &[CloudName]) -> CloudResult<Vec<Finding>> {
-    let Some(cache) = &clouds.probe_cache else { return Ok(Vec::new()) };
-    let mut findings = Vec::new();
-    for &cloud in cloud_names.iter().unique() {
-        findings.extend(cache.of(cloud, &clouds.account(cloud, &[]).await?).read());
-    }
-    findings.sort_by(|a, b| (a.subject(), a.node_count).cmp(&(b.subject(), b.node_count)));
-    Ok(findings)
-}
-
 #[derive(Clone, Debug)]
-pub(super) struct AccountCache {
+pub(crate) struct AccountCache {
     folder: PathBuf,
     file: PathBuf,
 }
@@ -85,8 +71,7 @@ impl AccountCache {
         if self.file.is_file() {
             let _ = File::open(&self.file).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
         }
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let contents = serde_json::from_slice::<Contents<serde_json::Value>>(json).ok();
+        let contents = serde_json::from_str::<Contents<serde_json::Value>>(&decode(&bytes)).ok();
         let entries =
             contents.filter(|contents| contents.version == VERSION).map(|contents| contents.answers);
         let findings = entries.into_iter().flatten().filter_map(|entry| Finding::deserialize(entry).ok());
@@ -133,7 +118,7 @@ impl AccountCache {
 
 /// Drops what a later finding replaces or contradicts, so that the rest agree. Of two with the same time,
 /// the one further down is the later.
-pub(super) fn latest(mut findings: Vec<Finding>) -> Vec<Finding> {
+pub(crate) fn latest(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.reverse();
     // A failure to ask says nothing, so it replaces nothing but another.
     findings.sort_by_key(|finding| (finding.status == Status::Error, Reverse(finding.checked_at)));

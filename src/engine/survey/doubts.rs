@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::future::join_all;
+use itertools::Itertools;
+use model::catalog::CloudName;
 use model::cloud::probe::{Prober, Room};
-use model::cloud::{Market, Site};
+use model::cloud::{CloudResult, Market, Site};
 use tokio::time::timeout;
 
-use super::{DEFAULT_MAX_AGE, Status, remembered};
+use super::Clouds;
+use crate::findings::{DEFAULT_MAX_AGE, Finding, Status};
 use crate::offers::{LocationFacts, OfferKey, Request};
-use crate::survey::Clouds;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -38,6 +40,17 @@ pub async fn doubts(clouds: &Clouds, request: &Request, places: &[LocationFacts]
         };
     }
     doubts
+}
+
+/// The latest answer for each type, zone and node count on `cloud_names`, however old. Asks only for the accounts.
+pub async fn remembered(clouds: &Clouds, cloud_names: &[CloudName]) -> CloudResult<Vec<Finding>> {
+    let Some(cache) = &clouds.probe_cache else { return Ok(Vec::new()) };
+    let mut findings = Vec::new();
+    for &cloud in cloud_names.iter().unique() {
+        findings.extend(cache.of(cloud, &clouds.account(cloud, &[]).await?).read());
+    }
+    findings.sort_by(|a, b| (a.subject(), a.node_count).cmp(&(b.subject(), b.node_count)));
+    Ok(findings)
 }
 
 fn on_demand(site: &Site, zone: String, instance_type: String) -> OfferKey {

@@ -1,28 +1,60 @@
-//! An update's last checks before it terminates anything. A plan may be saved for days.
+//! The checks before anything is launched or terminated. A plan may be saved for days.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use itertools::Itertools;
-use model::cloud::{Backoff, CloudResult, Fault, Launch};
+use model::cloud::{Backoff, CloudResult, Fault, Instance, Launch, Phase};
 use model::text::{bullets, some_of};
 use tokio::time::sleep;
 
-use super::acquire::{SETTLING_ATTEMPTS, subnets_to_ask};
-use super::{Halt, Run};
+use super::Driver;
+use super::launch::{SETTLING_ATTEMPTS, subnets_to_ask};
+use crate::fleet::apply::action::Halt;
+use crate::fleet::discover::{observe_widely, verify_accounts};
 use crate::fleet::preflight::{preflight, unconfirmed};
 use crate::fleet::{Fleet, FleetError, Steps};
-use crate::offers::{Offer, Problem};
+use crate::offers::{Offer, Placement, Problem};
+use crate::survey::sites_of;
 
-impl Run<'_> {
+impl Driver<'_> {
+    /// Looks everywhere that the fleet is or was allowed, and checks the plan against that. Changes nothing.
+    pub(super) async fn inspect(&mut self) -> Result<(), Halt> {
+        let (spec, steps, mut fleet) = (self.goal.spec, &self.goal.steps, self.ledger.fleet());
+        let places = self.clouds.places(&spec.request.locations).await;
+        self.places = places.map_err(FleetError::while_doing("work out the fleet's locations"))?;
+        // They are recorded, with their accounts, before anything is launched there.
+        let sites = sites_of(&self.places);
+        self.ledger.base.accounts = verify_accounts(self.clouds, &fleet, &sites, &mut self.outages).await?;
+        self.ledger.base.sites.extend(sites);
+        let Some(before) = self.goal.before else { return Ok(self.outages.forbid()?) };
+        let old_places = self.clouds.places(&before.request.locations).await.unwrap_or_default();
+        self.ledger.base.sites.extend(sites_of(&old_places));
+        let sites = self.ledger.base.sites.iter().cloned().collect_vec();
+        let seen = observe_widely(self.clouds, &fleet, &sites, &mut self.outages).await?;
+        for instance in seen.values() {
+            self.ledger.see(self.goal, instance.clone()).is_leaving = instance.phase == Phase::Leaving;
+        }
+        steps.clear(&mut fleet);
+        // An interrupted apply may have filled these ranks already, wherever `placement` let it.
+        if steps.launches && (fleet.held_count() == 0 || spec.request.placement == Placement::Anywhere) {
+            self.outages.forbid()?;
+        }
+        self.check_freshness(steps, &seen)?;
+        if steps.evicts_to_refill() && (steps.launches || fleet.held_count() < spec.min_node_count) {
+            self.rehearse(&fleet, steps).await?;
+        }
+        if steps.terminate.is_empty() { Ok(()) } else { self.now().may_continue() }
+    }
+
     /// Fails if a plan made now would keep a node that `steps` terminate.
-    pub(super) fn check_freshness(&mut self, steps: &Steps) -> Result<(), FleetError> {
-        let mut current = self.fleet.clone();
-        current.vacate(|node| !node.may_be_alive(self.seen.get(&node.id), self.clouds.clock.now()));
+    fn check_freshness(&mut self, steps: &Steps, seen: &HashMap<String, Instance>) -> Result<(), FleetError> {
+        let (fleet, mut current) = (self.ledger.fleet(), self.ledger.fleet());
+        current.vacate(|node| !node.may_be_alive(seen.get(&node.id), self.clouds.clock.now()));
         let is_alive = |rank: &u32| matches!(current.nodes.get(rank), Some(Some(_)));
-        let lost =
-            self.fleet.held().filter(|(rank, _)| !is_alive(rank) && !steps.terminate.contains_key(rank));
+        let lost = fleet.held().filter(|(rank, _)| !is_alive(rank) && !steps.terminate.contains_key(rank));
         let lost = lost.map(|(_, node)| node.id.clone()).collect_vec();
-        let fresh = Steps::between(&current, self.spec);
+        let fresh = Steps::between(&current, self.goal.spec);
         let needed =
             steps.terminate.iter().filter(|(rank, _)| is_alive(rank) && !fresh.terminate.contains_key(rank));
         let needed = needed.map(|(_, node)| node.id.clone()).collect_vec();
@@ -30,7 +62,7 @@ impl Run<'_> {
             let change = format!("it has lost {}, which were to stay", some_of(lost));
             return Err(FleetError::StalePlan { change, spared: needed });
         }
-        let disowned = steps.terminate.values().filter(|node| self.fleet.is_disowned(node, &self.seen));
+        let disowned = steps.terminate.values().filter(|node| fleet.is_disowned(node, seen));
         let spared = disowned.map(|node| node.id.clone()).collect_vec();
         if !spared.is_empty() {
             return Err(FleetError::StalePlan {
@@ -40,16 +72,16 @@ impl Run<'_> {
         }
         if !lost.is_empty() {
             let detail = format!("State lists {} until the next refresh. Plan again.", some_of(lost));
-            self.warn("has lost nodes since the plan", detail);
+            self.ledger.warn("has lost nodes since the plan", detail);
         }
         Ok(())
     }
 
     /// Fails unless the launch that is to fill the ranks of `survivors` is known to be sound.
-    pub(super) async fn rehearse(&mut self, survivors: &Fleet, steps: &Steps) -> Result<(), Halt> {
+    async fn rehearse(&mut self, survivors: &Fleet, steps: &Steps) -> Result<(), Halt> {
         let refuse = |problem: Problem| Halt::from(FleetError::Mistake(problem));
-        let need = survivors.need(self.spec.min_node_count);
-        let ranking = self.ranking_for(need.clone()).await?;
+        let need = survivors.need(self.goal.spec.min_node_count);
+        let ranking = self.survey(need.clone()).await?;
         let mut closed = Vec::new();
         if need.held.is_empty() {
             let found = self.find_namesakes().await?;
@@ -58,7 +90,7 @@ impl Run<'_> {
         }
         let checked = preflight(
             self.clouds,
-            self.spec,
+            self.goal.spec,
             &need,
             &ranking,
             &closed,
@@ -67,7 +99,7 @@ impl Run<'_> {
         .await;
         checked.problems.into_iter().next().map(refuse).map_or(Ok(()), Err)?;
         if !checked.unchecked.is_empty() {
-            self.warn(
+            self.ledger.warn(
                 "gave nodes back without knowing all",
                 format!("Could not check:\n{}", bullets(checked.unchecked)),
             );
@@ -98,8 +130,11 @@ impl Run<'_> {
         let (mut next, mut settling, mut outcome) = (0, 0, Ok(()));
         while let Some(subnet) = subnets.get(next) {
             let token = format!("{}-dry-run", self.context.nonce);
-            let launch =
-                Launch { token, name: self.spec.name.clone(), ..self.template(cloud, offer, subnet.clone()) };
+            let launch = Launch {
+                token,
+                name: self.goal.spec.name.clone(),
+                ..self.template(cloud, offer, subnet.clone())
+            };
             outcome = cloud.dry_run(&launch).await;
             match outcome.as_ref().map_err(|error| error.fault) {
                 Err(Fault::Denied) => next += 1,

@@ -10,31 +10,17 @@ use model::cloud::{
 };
 use tokio::time::{Instant, sleep};
 
-use super::{Halt, Run};
+use super::Driver;
+use crate::fleet::apply::action::{Bid, Halt};
 use crate::fleet::discover::CONCURRENCY;
 use crate::fleet::state::TIME_TO_APPEAR;
 use crate::fleet::waiting::{Grace, pause, polling};
-use crate::fleet::{FleetError, Node, NodeState, node_name, spec_hash};
+use crate::fleet::{FleetError, node_name, spec_hash};
 use crate::offers::Offer;
 
 const UNANSWERED_ATTEMPTS: u32 = 6;
 pub(super) const SETTLING_ATTEMPTS: u32 = 6;
 const THROTTLED_PATIENCE: Duration = Duration::from_mins(5);
-
-/// How many nodes an offer is asked for.
-#[derive(Clone, Copy)]
-pub(super) struct Bid {
-    pub at_least: u32,
-    pub at_most: u32,
-    /// The lowest vacant ranks go to preferred offers, so that scaling down removes their nodes last.
-    pub ranks_to_leave: u32,
-}
-
-impl Bid {
-    pub fn any_of(at_most: u32) -> Self {
-        Self { at_least: 1, at_most, ranks_to_leave: 0 }
-    }
-}
 
 /// Why a launch gave no instances.
 struct Miss {
@@ -63,28 +49,28 @@ pub(super) fn subnets_to_ask(offer: &Offer) -> (Vec<Option<String>>, bool) {
     }
 }
 
-impl Run<'_> {
-    /// Returns how many nodes of the offer came up. Fewer than `at_least` may, where one call is not enough
-    /// to ask for them all, or where some die while starting.
-    pub(super) async fn acquire(&mut self, offer: &Offer, bid: Bid) -> Result<u32, Halt> {
-        self.await_departures(|node| node.site == offer.site && node.zone.name == offer.zone.name).await?;
-        let before = self.fleet.held_count();
+impl Driver<'_> {
+    /// Fewer than `at_least` may come up, where one call is not enough to ask for them all, or where some die
+    /// while starting.
+    pub(super) async fn acquire(&mut self, offer: &Offer, bid: Bid) -> Result<(), Halt> {
+        let before = self.ledger.held_count();
         let (subnets, is_guessing) = subnets_to_ask(offer);
         let (mut next, mut refusal) = (0, None);
         while let Some(subnet) = subnets.get(next) {
-            self.may_continue()?;
-            let accepted = self.fleet.held_count() - before;
+            self.now().may_continue()?;
+            let accepted = self.ledger.held_count() - before;
             let rest = Bid {
                 at_least: bid.at_least.saturating_sub(accepted).max(1),
                 at_most: bid.at_most - accepted,
                 ..bid
             };
             refusal = self.launch(offer, subnet.clone(), rest).await?;
+            let leaving = self.ledger.leaving(|node| node.site == offer.site);
             match refusal.as_ref().map(|miss| miss.error.fault) {
                 Some(Fault::SubnetFull | Fault::Denied) => next += 1,
                 Some(Fault::Mistake) if is_guessing => next += 1,
                 // Nodes that this run gave back may be what still fills the quota.
-                Some(Fault::Quota) if self.await_departures(|node| node.site == offer.site).await? => {}
+                Some(Fault::Quota) if !leaving.is_empty() => self.await_gone(leaving).await?,
                 _ => break,
             }
         }
@@ -96,13 +82,13 @@ impl Run<'_> {
         for death in self.await_running().await? {
             is_mistake |= self.note_refusal(offer, 1, &death);
         }
-        if is_mistake { Err(Halt::Refused) } else { Ok(self.fleet.held_count().saturating_sub(before)) }
+        if is_mistake { Err(Halt::Refused) } else { Ok(()) }
     }
 
     /// Says whether the refusal would be the same anywhere.
     fn note_refusal(&mut self, offer: &Offer, count: u32, error: &CloudError) -> bool {
-        tracing::info!(fleet = self.spec.name, %offer, %error, "refused");
-        self.attempts.note_refusal(offer, count, error);
+        tracing::info!(fleet = self.goal.spec.name, %offer, %error, "refused");
+        self.ledger.attempts.note_refusal(offer, count, error);
         if error.fault == Fault::Capacity {
             self.clouds.note_refusal(offer.key());
         }
@@ -125,7 +111,8 @@ impl Run<'_> {
                 Err(error) => return Ok(Some(Miss { error, is_unsettled: false, at_least, at_most })),
             }
         }
-        let ranks = self.fleet.missing().skip(ranks_to_leave as usize).take(at_most as usize).collect_vec();
+        let ranks =
+            self.ledger.fleet().missing().skip(ranks_to_leave as usize).take(at_most as usize).collect_vec();
         let batch_size = cloud.batch_limit().max(1);
         let batches = ranks.chunks(batch_size as usize).zip(0..).map(|(ranks, position)| {
             self.launches += 1;
@@ -134,7 +121,7 @@ impl Run<'_> {
                 at_least: at_least.saturating_sub(position * batch_size).clamp(1, size),
                 at_most: size,
                 token: format!("{}-{}", self.context.nonce, self.launches),
-                name: node_name(&self.spec.name, ranks.first().copied().unwrap_or(0)),
+                name: node_name(&self.goal.spec.name, ranks.first().copied().unwrap_or(0)),
                 ..template.clone()
             };
             (ranks, launch)
@@ -143,7 +130,7 @@ impl Run<'_> {
         let stop = AtomicBool::new(false);
         let (run, stop) = (&*self, &stop);
         let calls = batches.iter().map(|(ranks, launch)| async move {
-            if stop.load(Ordering::Relaxed) || run.may_continue().is_err() {
+            if stop.load(Ordering::Relaxed) || run.now().may_continue().is_err() {
                 return None;
             }
             let outcome = run.send_in_time(cloud, launch).await;
@@ -156,14 +143,14 @@ impl Run<'_> {
         let mut calls = calls.collect_vec().into_iter();
         let mut outcomes = Vec::from_iter(futures::future::OptionFuture::from(calls.next()).await);
         outcomes.extend(stream::iter(calls).buffer_unordered(CONCURRENCY).collect::<Vec<_>>().await);
-        let mut misses = Vec::new();
+        let (mut launched, mut misses) = (Vec::new(), Vec::new());
         for (ranks, outcome) in outcomes.into_iter().flatten() {
             match outcome {
-                Ok(instances) => self.admit(offer, ranks.iter().copied().zip(instances)),
+                Ok(instances) => launched.extend(ranks.iter().copied().zip(instances)),
                 Err(miss) => misses.push(miss),
             }
         }
-        self.checkpoint_gains();
+        self.admit(offer, launched);
         let in_doubt = misses.iter().map(Miss::in_doubt).sum();
         match misses.into_iter().max_by_key(|miss| (miss.is_unsettled, miss.in_doubt())) {
             Some(miss) if in_doubt > 0 => self.reconcile(offer, &ranks, miss, in_doubt).await,
@@ -172,15 +159,15 @@ impl Run<'_> {
     }
 
     pub(super) fn template(&self, cloud: &dyn Cloud, offer: &Offer, subnet_id: Option<String>) -> Launch {
-        let settings = self.spec.request.settings_at(&offer.location);
-        let mut tags = self.spec.request.tags.clone();
+        let settings = self.goal.spec.request.settings_at(&offer.location);
+        let mut tags = self.goal.spec.request.tags.clone();
         let ours = [
-            (tag::NAME, self.spec.name.clone()),
-            (tag::ID, self.fleet.id.clone()),
+            (tag::NAME, self.goal.spec.name.clone()),
+            (tag::ID, self.ledger.base.id.clone()),
             (tag::SPEC, spec_hash(&settings)),
         ];
         tags.extend(ours.map(|(key, value)| (key.to_owned(), value)));
-        if !self.is_create || cloud.tags_are_fixed(offer.market) {
+        if !self.goal.is_all_or_nothing() || cloud.tags_are_fixed(offer.market) {
             tags.insert(tag::OWNED.to_owned(), super::labels::OWNED.to_owned());
         }
         Launch {
@@ -196,7 +183,7 @@ impl Run<'_> {
             image: offer.image.clone(),
             settings,
             fabric: None,
-            fleet_name: self.spec.name.clone(),
+            fleet_name: self.goal.spec.name.clone(),
             name: String::new(),
             tags,
         }
@@ -275,13 +262,10 @@ impl Run<'_> {
             }
         };
         let (alive, dead): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.phase.is_alive());
-        self.leaving.extend(dead.iter().map(|instance| Node::new(instance, None)));
-        self.seen.extend(dead.into_iter().map(|instance| (instance.id.clone(), instance)));
-        let is_vacant = |rank: &u32| matches!(self.fleet.nodes.get(rank), Some(None));
-        let vacant = ranks.iter().copied().filter(is_vacant).collect_vec();
+        dead.into_iter().for_each(|instance| self.ledger.see(self.goal, instance).is_leaving = true);
+        let vacant = self.ledger.fleet().missing().filter(|rank| ranks.contains(rank)).collect_vec();
         let has_all = alive.len() >= in_doubt as usize;
-        self.admit(offer, vacant.into_iter().zip(alive));
-        self.checkpoint_gains();
+        self.admit(offer, vacant.into_iter().zip(alive).collect());
         if is_complete {
             Ok((!has_all).then_some(miss))
         } else {
@@ -292,8 +276,8 @@ impl Run<'_> {
     /// The fleet's instances, dead or alive, that a launch from the offer would make and no reply told of.
     async fn unheard_of(&self, offer: &Offer) -> CloudResult<Vec<Instance>> {
         let cloud = self.clouds.cloud(offer.site.cloud)?;
-        let mut listed = cloud.instances(&offer.site, InstanceQuery::FleetId(&self.fleet.id)).await?;
-        let (key, spec) = (offer.key(), spec_hash(&self.spec.request.settings_at(&offer.location)));
+        let mut listed = cloud.instances(&offer.site, InstanceQuery::FleetId(&self.ledger.base.id)).await?;
+        let (key, spec) = (offer.key(), spec_hash(&self.goal.spec.request.settings_at(&offer.location)));
         listed.retain(|instance| {
             // One that is not running may not show its reservation.
             let is_in_market = match (&instance.reservation_id, instance.phase) {
@@ -303,44 +287,20 @@ impl Run<'_> {
                 (id, _) => (instance.market, id) == (key.market, &key.reservation_id),
             };
             is_in_market
-                && self.fleet.is_marked_on(instance)
-                && !self.seen.contains_key(&instance.id)
-                // A young survivor may have been missing from every listing so far.
-                && !self.fleet.held().any(|(_, node)| node.id == instance.id)
+                && self.ledger.base.is_marked_on(instance)
+                && !self.ledger.entries.contains_key(&instance.id)
                 && (&instance.zone.name, &instance.instance_type) == (&key.zone, &key.instance_type)
                 && instance.tag(tag::SPEC) == Some(&spec)
         });
         Ok(listed)
     }
 
-    fn checkpoint_gains(&self) {
-        if !self.gained.is_empty() {
-            self.checkpoint();
-        }
-    }
-
-    fn admit(&mut self, offer: &Offer, launched: impl Iterator<Item = (u32, Instance)>) {
-        let key = offer.key();
+    fn admit(&mut self, offer: &Offer, launched: Vec<(u32, Instance)>) {
         for (rank, instance) in launched {
-            let node = Node {
-                // The reply to a launch may not show these yet.
-                market: offer.market,
-                reservation_id: key.reservation_id.clone(),
-                picked_by_reservation: key.reservation_id.is_some(),
-                zone: offer.zone.clone(),
-                settings_hash: Some(spec_hash(&self.spec.request.settings_at(&offer.location))),
-                state: NodeState::Starting,
-                // By our clock, which is the one that it will be compared with.
-                launched_at: Some(self.clouds.clock.now()),
-                ..Node::new(&instance, offer.hourly())
-            };
-            self.fleet
-                .hardware
-                .entry(node.instance_type.clone())
-                .or_insert_with(|| (*offer.hardware).clone());
-            self.fleet.nodes.insert(rank, Some(node));
-            self.gained.insert(rank);
-            self.seen.insert(instance.id.clone(), instance);
+            self.ledger.admit(self.goal, offer, rank, instance, self.clouds.clock.now());
+        }
+        if self.ledger.gained().next().is_some() {
+            self.checkpoint();
         }
     }
 }

@@ -1,0 +1,84 @@
+//! A run's last looks: for nodes outside state, and for RDMA groups and sites that the fleet no longer uses.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use model::cloud::{InstanceQuery, Site};
+
+use super::Driver;
+use crate::fleet::discover::find_around;
+use crate::fleet::entry::Standing;
+use crate::fleet::release::remove_fabric;
+use crate::fleet::waiting::Grace;
+use crate::survey::sites_of;
+
+impl Driver<'_> {
+    /// Listings lag, so an update that launched looks once more. A create has just done so.
+    pub(super) async fn tell_of_strays(&mut self) {
+        let ledger = &mut self.ledger;
+        let has_doubts = self.goal.fills() || ledger.base.may_have_strays;
+        if self.goal.is_all_or_nothing() {
+            ledger.tell_of_strays(ledger.loose().cloned().collect());
+        } else {
+            let mut listed: BTreeMap<_, _> = ledger
+                .entries
+                .iter()
+                .filter_map(|(id, entry)| Some((id.clone(), entry.seen.clone()?)))
+                .collect();
+            ledger.base.may_have_strays = false;
+            if has_doubts || ledger.held_count() == 0 {
+                let (sites, name) = (ledger.base.sites.iter().cloned().collect_vec(), &self.goal.spec.name);
+                let look =
+                    find_around(self.clouds, &sites, InstanceQuery::FleetName(name), &mut self.outages);
+                let look =
+                    self.context.cancel.run_until_cancelled(self.limits.within(Grace::Tidying, look)).await;
+                let found = look.and_then(Result::ok).map(|search| search.instances);
+                ledger.base.may_have_strays = found.is_none() || !self.outages.0.is_empty();
+                listed.extend(found.into_iter().flatten().map(|it| (it.id.clone(), it)));
+            }
+            ledger.tell_of_strays(listed.into_values().collect());
+            self.is_clear = !ledger.base.may_have_strays;
+        }
+        ledger.base.may_have_strays |= has_doubts && ledger.fleet().is_unsettled();
+    }
+
+    /// A site is forgotten only once nothing of the fleet's is left there.
+    pub(super) async fn prune(&mut self) {
+        let sites: BTreeSet<Site> =
+            sites_of(&self.places).into_iter().chain(self.ledger.fleet().node_sites()).collect();
+        let may_leave_groups = self.goal.spec.request.settings.rdma
+            && (self.goal.fills()
+                || !self.goal.steps.terminate.is_empty()
+                || sites != self.ledger.base.sites);
+        let is_pruned = !may_leave_groups || self.prune_fabric().await;
+        if is_pruned && self.is_clear && self.ledger.errors.is_empty() && self.outages.0.is_empty() {
+            self.ledger.base.accounts.retain(|cloud, _| sites.iter().any(|site| site.cloud == *cloud));
+            self.ledger.base.sites = sites;
+        }
+    }
+
+    /// Removes the groups and clusters that no node uses, such as those of a zone that had no room or of an
+    /// interrupted apply. Says whether that is done.
+    async fn prune_fabric(&mut self) -> bool {
+        let ledger = &self.ledger;
+        let keep =
+            ledger.ranked().sorted_by_key(|entry| entry.standing).find_map(|entry| entry.seen.as_ref());
+        // Without a sight of any node that is held, there is no telling which group it needs.
+        if keep.is_none() && ledger.held_count() > 0 {
+            return false;
+        }
+        let sites = self.outages.others(ledger.base.sites.iter().cloned());
+        let dismissed = ledger.entries.iter().filter(|(_, entry)| entry.standing == Standing::Dismissed);
+        let dismissed = dismissed.map(|(id, _)| id.clone()).collect();
+        let removal =
+            remove_fabric(self.clouds, &self.goal.spec.name, &sites, keep, &dismissed, self.context.cancel);
+        let error = match self.limits.within(Grace::Release, removal).await {
+            Ok(true) => return true,
+            Ok(false) => "Nodes that no state holds are using them.".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        let remedy = "They cost nothing, carry the tag gpu-fleet:name, and are reused or removed by a later apply or destroy.";
+        self.ledger.warn("unused RDMA groups remain", format!("{error}\n\n{remedy}"));
+        false
+    }
+}

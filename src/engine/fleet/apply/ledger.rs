@@ -1,0 +1,182 @@
+//! All that one run knows. State, checkpoints and messages are views of it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use jiff::Timestamp;
+use model::cloud::Instance;
+use model::money::Budget;
+
+use super::action::Halt;
+use super::attempts::Attempts;
+use super::goal::{Goal, Stage};
+use super::round::Round;
+use crate::fleet::entry::{Entry, Origin, Standing};
+use crate::fleet::termination::{Ground, Termination};
+use crate::fleet::{Fleet, FleetError, Node, NodeState, Notice, spec_hash};
+use crate::offers::Offer;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// What state holds beside its nodes.
+    pub base: Fleet,
+    pub ranks: BTreeSet<u32>,
+    /// By instance ID. A node takes its rank when its launch is accepted, and leaves it once it is terminating.
+    pub entries: BTreeMap<String, Entry>,
+    /// The stages that are left.
+    pub agenda: VecDeque<Stage>,
+    /// None until the offers have been ranked.
+    pub round: Option<Round>,
+    pub attempts: Attempts,
+    /// What ended the search early.
+    pub halt: Option<Halt>,
+    /// Giving nodes back failed, so any that this run gained may be terminating all the same.
+    pub is_in_doubt: bool,
+    /// Whether state is to hold the outcome.
+    pub is_stored: bool,
+    pub warnings: Vec<Notice>,
+    pub errors: Vec<FleetError>,
+}
+
+impl Ledger {
+    pub fn new(goal: &Goal<'_>, mut base: Fleet) -> Self {
+        let nodes = std::mem::take(&mut base.nodes);
+        let ranks = nodes.keys().copied().collect();
+        let entries = nodes.into_iter().filter_map(|(rank, node)| {
+            let origin = if goal.steps.terminate.contains_key(&rank) { Origin::Named } else { Origin::Held };
+            node.map(|node| (node.id.clone(), Entry { origin, ..Entry::held(rank, node) }))
+        });
+        let agenda = goal.agenda().iter().copied().collect();
+        Self { base, ranks, entries: entries.collect(), agenda, ..Self::default() }
+    }
+
+    pub fn fleet(&self) -> Fleet {
+        let mut nodes: BTreeMap<_, _> = self.ranks.iter().map(|rank| (*rank, None)).collect();
+        nodes.extend(self.entries.values().filter_map(|it| Some((it.rank()?, Some(it.node.clone())))));
+        Fleet { nodes, ..self.base.clone() }
+    }
+
+    pub fn ranked(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values().filter(|entry| entry.rank().is_some())
+    }
+
+    pub fn gained(&self) -> impl Iterator<Item = &Node> {
+        self.entries.values().filter(|entry| entry.is_gained()).map(|entry| &entry.node)
+    }
+
+    pub fn starting(&self) -> impl Iterator<Item = &Node> {
+        self.gained().filter(|node| node.state == NodeState::Starting)
+    }
+
+    /// Those that have the fleet's marks, run, and are not in state.
+    pub fn strays(&self) -> impl Iterator<Item = &Instance> {
+        let strays =
+            self.entries.values().filter(|it| it.origin == Origin::Stray && it.standing == Standing::Noted);
+        strays.filter_map(|entry| entry.seen.as_ref()).filter(|instance| instance.phase.is_alive())
+    }
+
+    /// What runs under the fleet's name without a rank. Some may be from a launch that went unanswered.
+    pub fn loose(&self) -> impl Iterator<Item = &Instance> {
+        let is_loose =
+            |it: &&Entry| matches!(it.standing, Standing::Fit | Standing::Surplus | Standing::Unsuitable);
+        self.entries.values().filter(is_loose).filter_map(|entry| entry.seen.as_ref())
+    }
+
+    /// Those of the terminating nodes that `matter`.
+    pub fn leaving(&self, matter: impl Fn(&Node) -> bool) -> Vec<Node> {
+        self.entries
+            .values()
+            .filter(|it| it.is_leaving && matter(&it.node))
+            .map(|it| it.node.clone())
+            .collect()
+    }
+
+    pub fn seen(&self, id: &str) -> Option<&Instance> {
+        self.entries.get(id)?.seen.as_ref()
+    }
+
+    /// Whether the instance has a rank, or is dealt with.
+    pub fn is_settled(&self, id: &str) -> bool {
+        self.entries
+            .get(id)
+            .is_some_and(|it| matches!(it.standing, Standing::Ranked(_) | Standing::Dismissed))
+    }
+
+    pub fn held_count(&self) -> u32 {
+        self.ranked().count() as u32
+    }
+
+    pub fn vacancies(&self) -> u32 {
+        self.ranks.len() as u32 - self.held_count()
+    }
+
+    pub fn budget(&self, goal: &Goal<'_>) -> Budget {
+        Budget {
+            cap: goal.spec.request.max_hourly_cost,
+            spent: self.ranked().map(|it| it.node.hourly_cost).sum(),
+        }
+    }
+
+    pub fn termination(&self, ground: Ground) -> Termination {
+        Termination::of(ground, self.entries.values())
+    }
+
+    pub fn warn(&mut self, summary: impl std::fmt::Display, detail: impl Into<String>) {
+        self.warnings.push(Notice::about(&self.base.name, summary, detail));
+    }
+
+    pub fn amend(&mut self, id: &str, change: impl FnOnce(&mut Entry)) {
+        self.entries.get_mut(id).map(change);
+    }
+
+    /// Enters what a listing showed, without giving or taking a rank.
+    pub fn see(&mut self, goal: &Goal<'_>, instance: Instance) -> &mut Entry {
+        let origin = match (self.base.is_marked_on(&instance), goal.is_all_or_nothing()) {
+            (false, _) => Origin::Foreign,
+            // A create's ID is new, so whatever has it is from a launch that went unanswered.
+            (true, true) => Origin::Launched,
+            (true, false) => Origin::Stray,
+        };
+        let found = Entry::found(instance, origin, Standing::Noted);
+        let entry = self.entries.entry(found.node.id.clone()).or_insert_with(|| found.clone());
+        if entry.rank().is_none() && !matches!(entry.origin, Origin::Recovered { .. }) {
+            entry.origin = found.origin;
+        }
+        entry.seen = found.seen;
+        entry
+    }
+
+    /// Enters an instance that a launch from the offer made.
+    pub fn admit(&mut self, goal: &Goal<'_>, offer: &Offer, rank: u32, instance: Instance, now: Timestamp) {
+        let reservation_id = offer.key().reservation_id;
+        let node = Node {
+            // The reply to a launch may not show these yet.
+            market: offer.market,
+            picked_by_reservation: reservation_id.is_some(),
+            reservation_id,
+            zone: offer.zone.clone(),
+            settings_hash: Some(spec_hash(&goal.spec.request.settings_at(&offer.location))),
+            state: NodeState::Starting,
+            // By our clock, which is the one that it will be compared with.
+            launched_at: Some(now),
+            ..Node::new(&instance, offer.hourly())
+        };
+        self.base.hardware.entry(node.instance_type.clone()).or_insert_with(|| (*offer.hardware).clone());
+        let entry = Entry { node, ..Entry::found(instance, Origin::Launched, Standing::Ranked(rank)) };
+        self.entries.insert(entry.node.id.clone(), entry);
+    }
+
+    /// The instance is terminating, and gives up its rank.
+    pub fn dismiss(&mut self, id: &str) {
+        self.amend(id, |entry| (entry.standing, entry.is_leaving) = (Standing::Dismissed, true));
+    }
+
+    /// Gives the fleet the plan's ranks. A node that the plan named, and that did not go, keeps its own.
+    pub fn make_way(&mut self, goal: &Goal<'_>) {
+        self.ranks.retain(|rank| !goal.steps.drop.contains(rank));
+        self.ranks.extend(&goal.steps.vacant);
+        for entry in self.entries.values_mut() {
+            self.ranks.extend(entry.rank());
+            entry.node.is_newcomer &= entry.origin == Origin::Named;
+        }
+    }
+}

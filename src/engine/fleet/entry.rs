@@ -1,0 +1,66 @@
+//! What a run knows of one instance.
+
+use model::cloud::Instance;
+
+use super::Node;
+
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    pub node: Node,
+    /// The cloud's last word on it. None for a node in state that no listing has shown.
+    pub seen: Option<Instance>,
+    pub origin: Origin,
+    pub standing: Standing,
+    /// It is terminating, and may still hold a slot or quota.
+    pub is_leaving: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// State held it.
+    Held,
+    /// State held it, and the plan says that it goes.
+    Named,
+    /// This run launched it.
+    Launched,
+    /// It has the ID of a fleet in state, which does not list it.
+    Stray,
+    /// An interrupted create launched it under this ID, and this run claims it.
+    Recovered { former_id: String },
+    /// It has only the fleet's name.
+    Foreign,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    Ranked(u32),
+    /// It suits the fleet, and has yet to be given a rank.
+    Fit,
+    /// It suits the fleet, which has no room for it.
+    Surplus,
+    /// It runs under the fleet's name, and is not to be adopted.
+    Unsuitable,
+    /// It was only seen.
+    Noted,
+    /// This run terminated it, saw it die or lost it to another. A lagging listing may show it alive.
+    Dismissed,
+}
+
+impl Entry {
+    pub fn held(rank: u32, node: Node) -> Self {
+        Self { node, seen: None, origin: Origin::Held, standing: Standing::Ranked(rank), is_leaving: false }
+    }
+
+    pub fn found(instance: Instance, origin: Origin, standing: Standing) -> Self {
+        Self { node: Node::new(&instance, None), seen: Some(instance), origin, standing, is_leaving: false }
+    }
+
+    pub fn rank(&self) -> Option<u32> {
+        if let Standing::Ranked(rank) = self.standing { Some(rank) } else { None }
+    }
+
+    /// Whether this run gave it its rank.
+    pub fn is_gained(&self) -> bool {
+        self.rank().is_some() && !matches!(self.origin, Origin::Held | Origin::Named)
+    }
+}

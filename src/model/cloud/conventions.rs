@@ -1,0 +1,79 @@
+//! What differs between the clouds and is known without asking them. No other code branches on a cloud's name
+//! for these.
+
+use crate::catalog::CloudName;
+
+pub struct Conventions {
+    /// As users write it.
+    pub name: &'static str,
+    pub instance_prefix: &'static str,
+    pub reservation_prefix: &'static str,
+    /// What an ID may hold after its prefix, beside letters and digits.
+    pub id_punctuation: &'static str,
+    /// Empty where the cloud itself says plainly that a name is no ID.
+    pub security_group_prefix: &'static str,
+    /// None on a cloud without compartments.
+    pub compartment_prefix: Option<&'static str>,
+    /// Of the tags that the cloud sets, and that no user can.
+    pub own_tag_prefix: Option<&'static str>,
+    /// The arguments of `location` that mean nothing there.
+    pub lacks: &'static [&'static str],
+    /// Whether it answers alike for what is gone and what is forbidden.
+    pub hides_forbidden: bool,
+    /// As a policy names it.
+    pub reservation_read_action: &'static str,
+    pub sells_blocks: bool,
+}
+
+const AWS: Conventions = Conventions {
+    name: "aws",
+    instance_prefix: "i-",
+    reservation_prefix: "cr-",
+    id_punctuation: "",
+    security_group_prefix: "sg-",
+    compartment_prefix: None,
+    own_tag_prefix: Some("aws:"),
+    lacks: &["compartment_id"],
+    hides_forbidden: false,
+    reservation_read_action: "ec2:DescribeCapacityReservations",
+    sells_blocks: true,
+};
+
+const OCI: Conventions = Conventions {
+    name: "oci",
+    instance_prefix: "ocid1.instance.",
+    reservation_prefix: "ocid1.capacityreservation.",
+    id_punctuation: "._-",
+    security_group_prefix: "",
+    compartment_prefix: Some("ocid1."),
+    own_tag_prefix: None,
+    lacks: &["instance_profile", "key_name"],
+    hides_forbidden: true,
+    reservation_read_action: "GetComputeCapacityReservation",
+    sells_blocks: false,
+};
+
+impl CloudName {
+    pub const ALL: [Self; 2] = [Self::Aws, Self::Oci];
+
+    pub fn conventions(self) -> &'static Conventions {
+        match self {
+            Self::Aws => &AWS,
+            Self::Oci => &OCI,
+        }
+    }
+
+    /// In any letter case.
+    pub fn called(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|cloud| cloud.conventions().name.eq_ignore_ascii_case(name))
+    }
+
+    /// The cloud that an ID belongs to, if it has the form of a reservation's.
+    pub fn of_reservation(id: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|cloud| {
+            let Conventions { reservation_prefix, id_punctuation, .. } = cloud.conventions();
+            let fits = |letter: char| letter.is_ascii_alphanumeric() || id_punctuation.contains(letter);
+            id.strip_prefix(reservation_prefix).is_some_and(|rest| !rest.is_empty() && rest.chars().all(fits))
+        })
+    }
+}
