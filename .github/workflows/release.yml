@@ -26,7 +26,7 @@ jobs:
         with:
           persist-credentials: false
       - name: Compare the tag with the version
-        run: grep -F "version = \"${GITHUB_REF_NAME#v}\"" <(head Cargo.toml)
+        run: grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - uses: ./.github/actions/build-tools
       - run: scripts/package dist
       - uses: actions/upload-artifact@v4

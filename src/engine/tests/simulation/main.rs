@@ -3,7 +3,7 @@
 //! `GPUFLEET_SEEDS=17` replays one seed and prints its trace. `GPUFLEET_SEEDS=0..100000` runs a range:
 //!
 //! ```text
-//! GPUFLEET_SEEDS=0..100000 cargo test --release --test simulation seeds_keep -- --nocapture
+//! GPUFLEET_SEEDS=0..100000 cargo test --release -p gpufleet-engine --test simulation seeds_keep -- --nocapture
 //! ```
 
 mod checker;
