@@ -141,9 +141,10 @@ have_node() {
   have npm && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'
 }
 
-# Installs the packages of package-lock.json, which lint the dashboard's page and test it.
+# Installs the packages of tests/browser, which lint the dashboard's page and test it.
 get_node() {
-  local wanted="$ROOT/package-lock.json" installed="$ROOT/node_modules/.installed"
+  local folder="$ROOT/tests/browser"
+  local wanted="$folder/package-lock.json" installed="$folder/node_modules/.installed"
   local node="$TOOLS/conda/node/bin"
   if ! have_node; then
     [ -x "$node/node" ] || from_conda node nodejs || from_brew node || return 1
@@ -152,7 +153,7 @@ get_node() {
   fi
   cmp -s "$wanted" "$installed" && return
   note "Installing the npm packages of $wanted"
-  (cd "$ROOT" && npm ci --ignore-scripts --no-audit --no-fund >&2) && cp "$wanted" "$installed"
+  (cd "$folder" && npm ci --ignore-scripts --no-audit --no-fund >&2) && cp "$wanted" "$installed"
 }
 
 get_gpg() {

@@ -14,9 +14,9 @@ fn chromium() -> Option<PathBuf> {
 }
 
 fn run_in_browser(file: &str) {
-    let has_packages = Path::new(ROOT).join("node_modules").is_dir();
+    let has_packages = Path::new(ROOT).join("tests/browser/node_modules").is_dir();
     let Some(browser) = chromium().filter(|_| has_packages && find_on_path("node").is_some()) else {
-        skip("Chromium, node or the packages of `npm ci` are missing");
+        skip("Chromium, node or the packages of `npm ci` in tests/browser are missing");
         return;
     };
     let home = TempDir::new().unwrap();
