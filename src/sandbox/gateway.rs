@@ -4,43 +4,33 @@ use std::io;
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use futures::stream;
 
-use super::calls::Call;
-use super::clock::{self, Millis};
-use super::faults::{self, Doom, Effect, InjectedError, Transport};
+use super::clock;
+use super::cloud::{Cloud, Reply};
+use super::faults::{self, Effect, Transport};
 use super::world::{Shared, World};
 
 const OVERSIZE_MIB: usize = 256;
 
-pub struct Reply {
-    pub status: u16,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
-    /// `ok`, or the error code.
-    pub outcome: String,
-    /// How long the cloud takes to send it.
-    pub delay: Millis,
-}
+/// Finds one of the world's clouds.
+type Pick<C> = fn(&mut World) -> &mut C;
 
-/// One request, as its cloud understands it.
-pub trait Exchange: Send + Sync + 'static {
-    fn perform(&self, world: &mut World, doom: Option<&Doom>) -> Reply;
-    /// An injected error in this cloud's wire format.
-    fn refuse(&self, error: &InjectedError) -> Reply;
-}
-
-pub async fn handle(shared: Arc<Shared>, call: Call, latency: Millis, exchange: impl Exchange) -> Response {
+pub async fn handle<C: Cloud>(shared: Arc<Shared>, cloud: Pick<C>, head: Parts, body: Bytes) -> Response {
+    let request = C::read(head, body);
     let (id, effect) = {
         let mut world = shared.world();
-        let effect = faults::strike(&mut world.faults, &call);
+        let call = cloud(&mut world).call(&request);
+        let mut effect = faults::strike(&mut world.faults, &call);
+        effect.delay += cloud(&mut world).timing().latency;
         (world.calls.begin(call, effect.name), effect)
     };
     // In a task of its own, the call goes on when its client dies, as it would in a real cloud.
     let task = tokio::spawn(async move {
-        let answer = answer(&shared, id, latency, &effect, &exchange);
+        let answer = answer(&shared, cloud, id, &effect, &request);
         let response = shared.stopped.run_until_cancelled(answer).await.flatten();
         shared.world().calls.end(id);
         response
@@ -49,14 +39,14 @@ pub async fn handle(shared: Arc<Shared>, call: Call, latency: Millis, exchange: 
 }
 
 /// `None` closes the connection without an answer.
-async fn answer(
+async fn answer<C: Cloud>(
     shared: &Shared,
+    cloud: Pick<C>,
     id: u64,
-    latency: Millis,
     effect: &Effect,
-    exchange: &impl Exchange,
+    request: &C::Request,
 ) -> Option<Response> {
-    clock::sleep(latency + effect.delay).await;
+    clock::sleep(effect.delay).await;
     let dropped = || shared.world().calls.decide(id, "dropped");
     let hold = || shared.world().calls.hold(id);
     let mut settled = None;
@@ -86,7 +76,7 @@ async fn answer(
         }
         _ => {}
     }
-    let reply = decide(&mut shared.world(), id, effect, exchange);
+    let reply = decide(&mut shared.world(), cloud, id, effect, request);
     drop(settled);
     clock::sleep(reply.delay).await;
     let Reply { status, headers, mut body, .. } = reply;
@@ -107,17 +97,23 @@ async fn answer(
     Some((StatusCode::from_u16(status).ok()?, headers, body).into_response())
 }
 
-fn decide(world: &mut World, id: u64, effect: &Effect, exchange: &impl Exchange) -> Reply {
+fn decide<C: Cloud>(
+    world: &mut World,
+    cloud: Pick<C>,
+    id: u64,
+    effect: &Effect,
+    request: &C::Request,
+) -> Reply {
     let reply = match &effect.error {
         None if effect.transport == Some(Transport::EmptyOk) => {
-            Reply { outcome: "dropped".into(), ..world.rehearse(|world| exchange.perform(world, None)) }
+            Reply { outcome: "dropped".into(), ..cloud(world).rehearse(request) }
         }
-        None => exchange.perform(world, effect.doom.as_ref()),
+        None => cloud(world).perform(request, effect.doom.as_ref()),
         Some(error) => {
             if error.after_effect {
-                exchange.perform(world, effect.doom.as_ref());
+                cloud(world).perform(request, effect.doom.as_ref());
             }
-            exchange.refuse(error)
+            C::refuse(request, error)
         }
     };
     world.calls.decide(id, &reply.outcome);

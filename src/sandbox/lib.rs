@@ -4,6 +4,7 @@ mod aws;
 mod block;
 mod calls;
 mod clock;
+mod cloud;
 mod control;
 mod faults;
 mod gateway;
@@ -45,7 +46,7 @@ impl Sandbox {
             );
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
-        let world = World::new(&scenario).map_err(io::Error::other)?;
+        let world = World::new(&scenario.root).map_err(io::Error::other)?;
         let oci_files = oci::ClientFiles::write(world.oci.home())?;
         let listener = TcpListener::bind(address)
             .await
@@ -92,7 +93,7 @@ async fn cloud_call(State(shared): State<Arc<Shared>>, request: Request) -> Resp
             .into_response();
     };
     if oci::is_meant(head.uri.path()) {
-        return oci::serve(shared, head, body).await;
+        return gateway::handle(shared, |world| &mut world.oci, head, body).await;
     }
-    aws::serve(shared, &head, &body).await
+    gateway::handle(shared, |world| &mut world.aws, head, body).await
 }

@@ -6,9 +6,7 @@ use std::path::Path;
 
 use super::block::{Block, ScenarioError};
 use super::syntax;
-use super::world::World;
-
-const VERSION: u64 = 1;
+use super::world::{VERSION, World};
 
 /// A checked scenario. Its relative times count from the start of the sandbox.
 #[derive(Clone, Debug)]
@@ -38,20 +36,7 @@ impl Scenario {
         if !root.attributes.contains_key("version") {
             return Err(root.error(&format!("start the scenario with `version = {VERSION}`")));
         }
-        let scenario = Self { root };
-        World::new(&scenario)?;
-        Ok(scenario)
-    }
-}
-
-pub fn check_version(root: &Block) -> Result<(), ScenarioError> {
-    match root.count("version")? {
-        None | Some(VERSION) => Ok(()),
-        Some(other) => Err(root.error_at(
-            "version",
-            &format!(
-                "is {other}, and this gpufleet reads version {VERSION}; a newer file needs a newer gpufleet"
-            ),
-        )),
+        World::new(&root)?;
+        Ok(Self { root })
     }
 }

@@ -13,12 +13,12 @@ fn mistake(text: &str) -> String {
 }
 
 fn world(text: &str) -> World {
-    World::new(&Scenario::parse(text, "s.hcl").unwrap()).unwrap()
+    World::new(&Scenario::parse(text, "s.hcl").unwrap().root).unwrap()
 }
 
 #[test]
 fn the_builtin_scenario_has_its_documented_block() {
-    let reservations = World::new(&Scenario::builtin()).unwrap().snapshot().reservations;
+    let reservations = World::new(&Scenario::builtin().root).unwrap().snapshot().reservations;
     let block = reservations.iter().find(|it| it["id"] == "cr-0123456789abcdef0").unwrap();
     let facts = ["region", "type", "instance_type", "state", "available"].map(|key| &block[key]);
     assert_eq!(json!(facts), json!(["us-west-2", "capacity-block", "p5.48xlarge", "active", 4]));
@@ -31,7 +31,7 @@ fn version_1_loads_however_it_was_saved() {
     for bytes in [FIXTURE.as_bytes(), FIXTURE.trim_end().as_bytes(), windows.as_bytes(), &utf16] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(file.path(), bytes).unwrap();
-        let mut world = World::new(&Scenario::load(file.path()).unwrap()).unwrap();
+        let mut world = World::new(&Scenario::load(file.path()).unwrap().root).unwrap();
         let reservations = world.snapshot().reservations;
         let facts: Vec<_> =
             reservations.iter().map(|it| [&it["zone"], &it["state"], &it["available"]]).collect();

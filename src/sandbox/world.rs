@@ -2,17 +2,17 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use serde::Serialize;
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::aws::Aws;
 use super::block::{Block, Parsed};
 use super::calls::CallLog;
 use super::clock;
+use super::cloud::{Intervened, Intervention, Snapshot};
 use super::faults::Fault;
 use super::oci::Oci;
-use super::scenario::{Scenario, check_version};
+
+pub const VERSION: u64 = 1;
 
 #[derive(Default)]
 pub struct World {
@@ -22,38 +22,10 @@ pub struct World {
     pub calls: CallLog,
 }
 
-/// What `GET /_sandbox/state` shows. Each cloud adds its own items.
-#[derive(Default, Serialize)]
-pub struct Snapshot {
-    pub instances: Vec<Value>,
-    pub reservations: Vec<Value>,
-    pub security_groups: Vec<Value>,
-    pub placement_groups: Vec<Value>,
-    pub compute_clusters: Vec<Value>,
-}
-
-/// Something that happens to an instance behind the client's back.
-pub enum Intervention {
-    Preempt,
-    Terminate,
-    Stop,
-    Forget,
-    /// `None` removes the tag.
-    Tags(std::collections::BTreeMap<String, Option<String>>),
-    Protect(bool),
-    /// To this instance type.
-    Resize(String),
-    /// With this instance type, or else the original's.
-    Copy(Option<String>),
-}
-
-/// The ID of the instance that an intervention made, if any, or why it cannot happen.
-pub type Intervened = Result<Option<String>, String>;
-
 impl World {
-    pub fn new(scenario: &Scenario) -> Parsed<Self> {
+    pub fn new(root: &Block) -> Parsed<Self> {
         let mut world = Self::default();
-        world.amend(&scenario.root)?;
+        world.amend(root)?;
         Ok(world)
     }
 
@@ -85,20 +57,22 @@ impl World {
         snapshot
     }
 
-    /// Makes a call and undoes it. The IDs that it gave out are not given again.
-    pub fn rehearse<T>(&mut self, call: impl FnOnce(&mut Self) -> T) -> T {
-        let (mut aws, mut oci) = (self.aws.clone(), self.oci.clone());
-        let reply = call(self);
-        aws.skip_ids_of(&self.aws);
-        oci.skip_ids_of(&self.oci);
-        (self.aws, self.oci) = (aws, oci);
-        reply
-    }
-
     /// `None` when no cloud has the instance.
     pub fn intervene(&mut self, id: &str, intervention: &Intervention) -> Option<Intervened> {
         let now = clock::now();
         self.aws.intervene(id, intervention, now).or_else(|| self.oci.intervene(id, intervention, now))
+    }
+}
+
+fn check_version(root: &Block) -> Parsed<()> {
+    match root.count("version")? {
+        None | Some(VERSION) => Ok(()),
+        Some(other) => Err(root.error_at(
+            "version",
+            &format!(
+                "is {other}, and this gpufleet reads version {VERSION}; a newer file needs a newer gpufleet"
+            ),
+        )),
     }
 }
 

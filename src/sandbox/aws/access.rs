@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::holdings::stable_id;
 use super::listing::Listing;
-use super::query::{Answer, Checked, Params, Refusal, require};
-use super::{Aws, Ec2};
+use super::query::{Answer, Checked, Params, Refusal, require, stable_id};
+use super::state::{Aws, Ec2};
 use crate::clock;
 
 /// Without a list in the scenario, every name exists.

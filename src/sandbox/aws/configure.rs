@@ -5,9 +5,9 @@ use super::holdings::{Holdings, Subnet};
 use super::images::Image;
 use super::instance_types::InstanceType;
 use super::layout::Layout;
-use super::query::is_id;
+use super::query::{is_account, is_id};
 use super::reservations::{Reservation, STATES};
-use super::{Aws, MAIN_ACCOUNT, Settings};
+use super::state::{Aws, MAIN_ACCOUNT, Settings};
 use crate::block::{Block, Parsed, set};
 use crate::clock::{DAY, Millis};
 
@@ -34,7 +34,7 @@ impl Aws {
     }
 
     pub(super) fn advance(&mut self, now: Millis) {
-        self.holdings.values_mut().for_each(|own| own.advance(now, &self.settings));
+        self.holdings.values_mut().for_each(|own| own.advance(now, &self.settings.timing));
     }
 
     fn amend_region(&mut self, block: &Block, now: Millis) -> Parsed<()> {
@@ -81,17 +81,9 @@ impl Aws {
     }
 }
 
-pub fn is_account(id: &str) -> bool {
-    id.len() == 12 && id.bytes().all(|digit| digit.is_ascii_digit())
-}
-
 impl Settings {
     fn amend(&mut self, block: &Block) -> Parsed<()> {
-        set(&mut self.startup_time, block.duration("startup_time")?);
-        set(&mut self.shutdown_time, block.duration("shutdown_time")?);
-        set(&mut self.listing_lag, block.duration("listing_lag")?);
-        set(&mut self.latency, block.duration("latency")?);
-        set(&mut self.refusal_time, block.duration("refusal_time")?);
+        self.timing.amend(block)?;
         set(&mut self.reservation_pending_time, block.duration("reservation_pending_time")?);
         set(&mut self.page_size, block.count("page_size")?.map(|size| Some(size).filter(|size| *size > 0)));
         set(&mut self.empty_pages, block.flag("empty_pages")?);

@@ -1,27 +1,18 @@
 //! What one account has in one region, and how it changes with time.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::Ipv4Addr;
 
-use super::Settings;
 use super::groups::{PlacementGroup, SecurityGroup};
 use super::images::{self, Image};
 use super::instance_types::family_of;
-use super::instances::{Instance, Market, State};
+use super::instances::{Instance, Market, Meter, State};
 use super::layout::{Layout, Pool};
-use super::query::Params;
+use super::query::{Params, stable_id};
 use super::reservations::Reservation;
-use super::tags::Tags;
 use super::throttle::Buckets;
 use crate::clock::Millis;
-
-/// An ID that is the same in every run.
-pub fn stable_id(prefix: &str, seed: impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
-    (prefix, seed).hash(&mut hasher);
-    format!("{prefix}-0{:016x}", hasher.finish())
-}
+use crate::cloud::{Tags, Timing};
 
 #[derive(Clone)]
 pub struct Subnet {
@@ -56,17 +47,6 @@ impl Subnet {
         self.issued = self.issued % 65531 + 1;
         Ipv4Addr::from_bits(self.network.to_bits() + 3 + self.issued)
     }
-}
-
-/// Something that instances use up.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Meter {
-    Capacity { instance_type: String, zone: String, pool: Pool },
-    Quota(&'static str, Pool),
-    Reservation(String),
-    Addresses(String),
-    SecurityGroup(String),
-    PlacementGroup { name: String, zone: String },
 }
 
 /// A call that had a client token, and what it made.
@@ -219,14 +199,14 @@ impl Holdings {
     }
 
     /// Makes everything happen that is due by `now`.
-    pub fn advance(&mut self, now: Millis, settings: &Settings) {
+    pub fn advance(&mut self, now: Millis, timing: &Timing) {
         let ended = self.reservations.iter_mut().filter_map(|(id, reservation)| {
             let time = reservation.wind_up_time(now).filter(|_| !reservation.is_wound_up)?;
             reservation.is_wound_up = true;
             Some((id.clone(), time))
         });
         for (id, time) in ended.collect::<Vec<_>>() {
-            self.wind_up(&id, time, settings);
+            self.wind_up(&id, time, timing);
         }
         while let Some((time, id)) = self.due.first().filter(|(time, _)| *time <= now).cloned() {
             self.due.pop_first();
@@ -238,7 +218,7 @@ impl Holdings {
         }
     }
 
-    fn wind_up(&mut self, reservation: &str, time: Millis, settings: &Settings) {
+    fn wind_up(&mut self, reservation: &str, time: Millis, timing: &Timing) {
         if self.used(&Meter::Reservation(reservation.into())) == 0 {
             return;
         }
@@ -248,7 +228,7 @@ impl Holdings {
         for id in members.map(|instance| instance.id.clone()).collect::<Vec<_>>() {
             self.change(&id, |instance| match instance.market {
                 Market::OnDemand => instance.reservation_id = None,
-                _ => instance.shut_down("Server.CapacityReservationEnded", time, settings),
+                _ => instance.shut_down("Server.CapacityReservationEnded", time, timing),
             });
         }
     }

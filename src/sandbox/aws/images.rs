@@ -1,12 +1,6 @@
 //! Machine images, and the SSM parameters that name AWS's own.
 
-use serde_json::json;
-
-use super::Ec2;
-use super::holdings::stable_id;
-use super::listing::Listing;
-use super::query::{Answer, unknown_id};
-use super::tags::Tags;
+use super::query::stable_id;
 
 #[derive(Clone)]
 pub struct Image {
@@ -64,44 +58,4 @@ pub fn named_by(region: &str, parameter: &str) -> Option<String> {
         .into_iter()
         .find(|(path, _)| path == parameter)
         .map(|(path, _)| stable_id("ami", (region, path)))
-}
-
-impl Ec2<'_> {
-    pub fn describe_images(&self) -> Answer {
-        let fields = [
-            ("image-id", "/imageId"),
-            ("name", "/name"),
-            ("architecture", "/architecture"),
-            ("state", "/imageState"),
-        ];
-        let listing = Listing::read(self, "ImageId", 5..=1000, &fields)?;
-        listing
-            .check_ids(|id| self.own.images.contains_key(id), |id| unknown_id("InvalidAMIID", "ami", id))?;
-        let images =
-            self.own.images.iter().filter(|(id, _)| listing.wants(id, &Tags::new())).map(|(id, image)| {
-                let disk = json!({
-                    "snapshotId": stable_id("snap", id),
-                    "volumeSize": image.root_gb,
-                    "volumeType": "gp3",
-                    "deleteOnTermination": true,
-                });
-                let item = json!({
-                    "imageId": id,
-                    "name": image.name,
-                    "imageState": "available",
-                    "imageType": "machine",
-                    "isPublic": true,
-                    "creationDate": "2026-01-01T00:00:00.000Z",
-                    "architecture": image.architecture,
-                    "platformDetails": image.platform,
-                    "enaSupport": true,
-                    "virtualizationType": "hvm",
-                    "rootDeviceType": "ebs",
-                    "rootDeviceName": image.root_device,
-                    "blockDeviceMapping": [{ "deviceName": image.root_device, "ebs": disk }],
-                });
-                (id, item)
-            });
-        Ok(listing.page("imagesSet", images))
-    }
 }

@@ -2,24 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-
-use super::Ec2;
-use super::holdings::{Subnet, stable_id};
+use super::holdings::Subnet;
 use super::instance_types::InstanceType;
-use super::query::{COMBINATION, Checked, INVALID, Params, Refusal, require};
-
-#[derive(Clone, Serialize)]
-pub struct Interface {
-    pub card: u64,
-    pub device: u64,
-    #[serde(rename = "type")]
-    pub kind: &'static str,
-    /// Empty until the launch has chosen a default subnet.
-    pub subnet: String,
-    pub security_groups: Vec<String>,
-    pub associate_public_ip: Option<bool>,
-}
+use super::instances::Interface;
+use super::query::{COMBINATION, Checked, INVALID, Params, Refusal, require, stable_id};
+use super::state::Ec2;
 
 impl Interface {
     fn read(params: &Params, device: u64) -> Checked<Self> {
@@ -31,10 +18,6 @@ impl Interface {
             security_groups: params.list("SecurityGroupId").into_iter().map(str::to_owned).collect(),
             associate_public_ip: params.flag("AssociatePublicIpAddress")?,
         })
-    }
-
-    pub fn has_address(&self) -> bool {
-        self.kind != "efa-only"
     }
 }
 

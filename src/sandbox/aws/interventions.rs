@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::Aws;
 use super::holdings::Holdings;
 use super::instance_types::InstanceType;
 use super::instances::{Instance, Market, State, USER_SHUTDOWN};
+use super::state::Aws;
 use crate::clock::Millis;
-use crate::world::{Intervened, Intervention};
+use crate::cloud::{Intervened, Intervention};
 
 impl Aws {
     pub fn intervene(&mut self, id: &str, intervention: &Intervention, now: Millis) -> Option<Intervened> {
@@ -21,9 +21,9 @@ impl Aws {
         };
         match intervention {
             Intervention::Forget => return own.remove(id).map(|_| Ok(None)),
-            Intervention::Terminate => instance.shut_down(USER_SHUTDOWN, now, &self.settings),
+            Intervention::Terminate => instance.shut_down(USER_SHUTDOWN, now, &self.settings.timing),
             Intervention::Preempt => {
-                instance.shut_down("Server.SpotInstanceTermination", now, &self.settings)
+                instance.shut_down("Server.SpotInstanceTermination", now, &self.settings.timing)
             }
             Intervention::Stop if !matches!(instance.state, State::Pending | State::Running) => {}
             Intervention::Stop => {

@@ -2,27 +2,43 @@
 
 use std::sync::Arc;
 
-use super::Ec2;
-use super::holdings::{Meter, Receipt};
+use super::group_calls::unknown_placement_group;
+use super::holdings::Receipt;
 use super::instance_types::{InstanceType, family_of};
-use super::instances::{Batch, Instance, Market, State};
-use super::interfaces::{self, Interface};
-use super::launch_settings::LaunchSettings;
+use super::instances::{Batch, Instance, Interface, LaunchSettings, Market, Meter, State};
+use super::interfaces;
 use super::layout::{Pool, Zone};
 use super::query::{Answer, COMBINATION, Checked, INVALID, Params, Refusal, require};
+use super::reservations::Reservation;
+use super::state::Ec2;
 
-pub const RESERVATION_TARGET: &str =
-    "CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationId";
 const MAX_COUNT: u64 = 100_000;
 
 /// A request that is well formed, and not yet placed.
-pub struct Order<'a> {
-    pub kind: &'a InstanceType,
-    pub market: Market,
-    pub min_count: u64,
+struct Order<'a> {
+    kind: &'a InstanceType,
+    market: Market,
+    min_count: u64,
     max_count: u64,
-    pub settings: LaunchSettings,
-    pub placement_group: Option<String>,
+    settings: LaunchSettings,
+    placement_group: Option<String>,
+}
+
+impl Reservation {
+    /// The first attribute in which a launch differs.
+    fn mismatch(&self, order: &Order, zone: &str) -> Option<&'static str> {
+        let attributes = [
+            ("instance type", self.instance_type == order.kind.name),
+            ("Availability Zone", self.zone == zone),
+            ("platform", self.platform == order.settings.platform),
+            ("tenancy", self.tenancy == order.settings.tenancy),
+            (
+                "placement group",
+                self.placement_group.is_none() || self.placement_group == order.placement_group,
+            ),
+        ];
+        attributes.into_iter().find(|(_, is_equal)| !is_equal).map(|(name, _)| name)
+    }
 }
 
 impl<'a> Ec2<'a> {
@@ -63,7 +79,7 @@ impl<'a> Ec2<'a> {
             placement_group: order.placement_group,
             settings: order.settings,
             launched_at: self.now,
-            listed_at: self.now + self.settings.listing_lag,
+            listed_at: self.now + self.settings.timing.listing_lag,
         };
         let ids = self.start(Arc::new(batch), order.market, slots)?;
         self.remember(token, ids.clone());
@@ -153,7 +169,7 @@ impl<'a> Ec2<'a> {
                 (Some(name), _) if !name.is_empty() => Some(self.own_placement_group(name)?.1.name.clone()),
                 (_, Some(id)) => {
                     let group = self.own.placement_groups.get(id);
-                    Some(group.ok_or_else(|| super::groups::unknown_placement_group(id))?.name.clone())
+                    Some(group.ok_or_else(|| unknown_placement_group(id))?.name.clone())
                 }
                 _ => None,
             };
@@ -236,6 +252,47 @@ impl<'a> Ec2<'a> {
         self.check_max_price(order, zone)?;
         slots.resize((reserved + room).min(order.max_count) as usize, None);
         Ok(slots)
+    }
+
+    /// The reservations that a launch would fill, each with its free slots.
+    fn usable_reservations<'s>(&'s self, order: &'s Order, zone: &str) -> Checked<Vec<(&'s str, u64)>> {
+        if let Some(id) = &order.settings.reservation_target {
+            let reservation = self.reservation(id)?;
+            self.check_target(id, reservation, order, zone)?;
+            return Ok(vec![(id, self.own.free_slots(id, reservation))]);
+        }
+        if order.market != Market::OnDemand || order.settings.reservation_preference == Some("none") {
+            return Ok(Vec::new());
+        }
+        let open = self.own.reservations.iter().filter(|(_, it)| {
+            let is_open = it.matching == "open" && it.market() == Market::OnDemand && !it.is_forgotten;
+            is_open && it.state(self.now) == "active" && it.mismatch(order, zone).is_none()
+        });
+        Ok(open.map(|(id, reservation)| (id.as_str(), self.own.free_slots(id, reservation))).collect())
+    }
+
+    fn check_target(&self, id: &str, reservation: &Reservation, order: &Order, zone: &str) -> Checked<()> {
+        require(
+            reservation.market() == order.market,
+            INVALID,
+            "The market type (purchasing) option is not valid.",
+        )?;
+        if let Some(attribute) = reservation.mismatch(order, zone) {
+            let message =
+                format!("The {attribute} of the request does not match that of Capacity Reservation {id}.");
+            return Err(Refusal::invalid(message));
+        }
+        let state = reservation.state(self.now);
+        let code = match state {
+            "active" if reservation.wind_up_time(self.now).is_none() => return Ok(()),
+            "active" | "unavailable" => "InvalidCapacityReservationState.Unavailable",
+            _ if reservation.is_live(self.now) => "InvalidCapacityReservationState.PendingActivation",
+            _ => "ReservationCapacityExceeded",
+        };
+        Err(Refusal::new(
+            code,
+            format!("Capacity Reservation {id} takes no instances now. Its state is {state}."),
+        ))
     }
 
     /// How many more instances fit under the quota and in the zone, which must be at least `needed`.
@@ -323,7 +380,7 @@ impl<'a> Ec2<'a> {
                 is_protected: false,
                 state: State::Pending,
                 state_since: self.now,
-                next: Some((self.now + self.settings.startup_time, fate)),
+                next: Some((self.now + self.settings.timing.startup_time, fate)),
                 reason,
             });
             ids.push(id);

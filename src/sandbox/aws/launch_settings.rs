@@ -1,59 +1,17 @@
 //! The part of a RunInstances request that says what each instance is like.
 
-use std::collections::BTreeMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
 
-use super::Ec2;
 use super::images::Image;
 use super::instance_types::InstanceType;
-use super::launch::RESERVATION_TARGET;
-use super::query::{COMBINATION, Checked, INVALID, Params, Refusal, require, unknown_id};
-use super::tags::{self, Tags};
+use super::instances::{Disk, LaunchSettings, MetadataOptions};
+use super::query::{COMBINATION, Checked, INVALID, Params, RESERVATION_TARGET, Refusal, require, unknown_id};
+use super::state::Ec2;
+use super::tags;
+use crate::cloud::Tags;
 
 const MAX_USER_DATA_BYTES: usize = 16384;
 const BAD_MAPPING: &str = "InvalidBlockDeviceMapping";
-
-#[derive(Clone, Serialize)]
-pub struct Disk {
-    pub device: String,
-    size_gb: u64,
-    #[serde(rename = "type")]
-    kind: &'static str,
-    iops: Option<u64>,
-    throughput: Option<u64>,
-    encrypted: bool,
-    kms_key: Option<String>,
-    pub delete_on_termination: bool,
-}
-
-#[derive(Clone, Serialize)]
-pub struct MetadataOptions {
-    pub http_tokens: &'static str,
-    pub http_endpoint: &'static str,
-    pub hop_limit: u64,
-    pub instance_metadata_tags: &'static str,
-}
-
-#[derive(Clone, Serialize)]
-pub struct LaunchSettings {
-    pub image: String,
-    pub architecture: &'static str,
-    pub platform: String,
-    pub root_device: String,
-    pub tenancy: &'static str,
-    pub key_name: Option<String>,
-    pub instance_profile: Option<String>,
-    pub client_token: Option<String>,
-    pub reservation_preference: Option<&'static str>,
-    pub reservation_target: Option<String>,
-    user_data: Option<String>,
-    pub disks: Vec<Disk>,
-    pub metadata_options: MetadataOptions,
-    /// By resource type.
-    pub launch_tags: BTreeMap<&'static str, Tags>,
-}
 
 impl Ec2<'_> {
     pub fn launch_settings(&self, kind: &InstanceType) -> Checked<LaunchSettings> {

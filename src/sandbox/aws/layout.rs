@@ -1,6 +1,7 @@
 //! A region as the scenario lays it out: zones, what they offer, capacity, quotas and prices.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use wildmatch::WildMatch;
 

@@ -6,9 +6,9 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use wildmatch::WildMatchPattern;
 
-use super::Ec2;
 use super::query::{COMBINATION, Checked, Refusal, require};
-use super::tags::Tags;
+use super::state::Ec2;
+use crate::cloud::Tags;
 
 // Stand-ins for the wildcards, so that an escaped `*` or `?` is an ordinary character.
 const ANY: char = '\u{1}';

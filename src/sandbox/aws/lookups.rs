@@ -1,12 +1,13 @@
-//! The EC2 calls that describe a region: zones, types, networks and spot prices.
+//! The EC2 calls that describe a region: zones, types, networks, images and spot prices.
 
 use serde_json::json;
 
-use super::Ec2;
 use super::listing::Listing;
-use super::query::{Answer, INVALID, Refusal, require};
-use super::tags::{Tags, tag_set};
+use super::query::{Answer, INVALID, Refusal, require, stable_id, unknown_id};
+use super::state::Ec2;
+use super::tags::tag_set;
 use crate::clock::{self, HOUR};
+use crate::cloud::Tags;
 
 impl Ec2<'_> {
     pub fn describe_regions(&self) -> Answer {
@@ -155,6 +156,44 @@ impl Ec2<'_> {
             },
         );
         Ok(listing.page("subnetSet", items))
+    }
+
+    pub fn describe_images(&self) -> Answer {
+        let fields = [
+            ("image-id", "/imageId"),
+            ("name", "/name"),
+            ("architecture", "/architecture"),
+            ("state", "/imageState"),
+        ];
+        let listing = Listing::read(self, "ImageId", 5..=1000, &fields)?;
+        listing
+            .check_ids(|id| self.own.images.contains_key(id), |id| unknown_id("InvalidAMIID", "ami", id))?;
+        let images =
+            self.own.images.iter().filter(|(id, _)| listing.wants(id, &Tags::new())).map(|(id, image)| {
+                let disk = json!({
+                    "snapshotId": stable_id("snap", id),
+                    "volumeSize": image.root_gb,
+                    "volumeType": "gp3",
+                    "deleteOnTermination": true,
+                });
+                let item = json!({
+                    "imageId": id,
+                    "name": image.name,
+                    "imageState": "available",
+                    "imageType": "machine",
+                    "isPublic": true,
+                    "creationDate": "2026-01-01T00:00:00.000Z",
+                    "architecture": image.architecture,
+                    "platformDetails": image.platform,
+                    "enaSupport": true,
+                    "virtualizationType": "hvm",
+                    "rootDeviceType": "ebs",
+                    "rootDeviceName": image.root_device,
+                    "blockDeviceMapping": [{ "deviceName": image.root_device, "ebs": disk }],
+                });
+                (id, item)
+            });
+        Ok(listing.page("imagesSet", images))
     }
 
     /// The history holds one price per type and zone: the one in force.

@@ -2,9 +2,11 @@
 
 mod access;
 mod configure;
+mod group_calls;
 mod groups;
 mod holdings;
 mod images;
+mod instance_calls;
 mod instance_types;
 mod instances;
 mod interfaces;
@@ -18,6 +20,7 @@ mod query;
 mod reservation_calls;
 mod reservations;
 mod services;
+mod state;
 mod tags;
 #[cfg(test)]
 mod tests;
@@ -25,73 +28,63 @@ mod throttle;
 mod view;
 mod wire;
 
-use std::collections::BTreeMap;
+use axum::body::Bytes;
+use axum::http::request::Parts;
+use serde_json::json;
 
-use wildmatch::WildMatch;
-
-use super::block::any_matches;
-use super::clock::Millis;
-use super::faults::Doom;
+use crate::block::any_matches;
+use crate::calls::Call;
+use crate::clock::{self, Millis};
+use crate::cloud::{Cloud, Reply, Timing};
+use crate::faults::{Doom, InjectedError};
 use holdings::Holdings;
-use instance_types::InstanceType;
 use layout::Layout;
-use query::{Answer, Checked, Params, Refusal, require};
+use query::{Answer, Checked, RESERVATION_TARGET, Refusal, require};
+pub use state::Aws;
+use state::{Ec2, MAIN_ACCOUNT};
 use wire::Request;
-pub use wire::serve;
 
-const MAIN_ACCOUNT: &str = "123456789012";
+impl Cloud for Aws {
+    type Request = Request;
 
-#[derive(Clone, Default)]
-pub struct Settings {
-    pub latency: Millis,
-    refusal_time: Millis,
-    startup_time: Millis,
-    shutdown_time: Millis,
-    listing_lag: Millis,
-    reservation_pending_time: Millis,
-    page_size: Option<u64>,
-    empty_pages: bool,
-    rate_limits: bool,
-    allow: Option<Vec<WildMatch>>,
-    deny: Vec<WildMatch>,
-    key_pairs: Option<Vec<String>>,
-    instance_profiles: Option<Vec<String>>,
-}
+    fn read(head: Parts, body: Bytes) -> Request {
+        Request::read(&head, &body)
+    }
 
-#[derive(Clone)]
-pub struct Aws {
-    pub settings: Settings,
-    types: BTreeMap<String, InstanceType>,
-    /// The regions that the scenario declares.
-    layouts: BTreeMap<String, Layout>,
-    first_region: Option<String>,
-    /// Accounts by access key. Any other key is the main account's.
-    accounts: BTreeMap<String, String>,
-    /// By account and region.
-    holdings: BTreeMap<(String, String), Holdings>,
-}
+    fn call(&self, request: &Request) -> Call {
+        let reads =
+            ["Describe", "Get", "List", "AssumeRole"].iter().any(|verb| request.operation.starts_with(verb));
+        Call {
+            cloud: "aws",
+            action: request.action(),
+            region: request.region.clone(),
+            zone: self.zone_of(request),
+            instance_type: request.params.owned("InstanceType"),
+            subnet: request.params.subnet().map(str::to_owned),
+            compartment: None,
+            writes: !reads && request.params.get("DryRun") != Some("true"),
+            params: request.document.clone().unwrap_or_else(|| json!(request.params.0)),
+        }
+    }
 
-/// One EC2 call, with all that it may read and change.
-struct Ec2<'a> {
-    params: &'a Params,
-    doom: Option<&'a Doom>,
-    now: Millis,
-    settings: &'a Settings,
-    types: &'a BTreeMap<String, InstanceType>,
-    layouts: &'a BTreeMap<String, Layout>,
-    layout: &'a Layout,
-    own: &'a mut Holdings,
-}
+    fn timing(&self) -> &Timing {
+        &self.settings.timing
+    }
 
-impl Default for Aws {
-    fn default() -> Self {
-        Self {
-            settings: Settings::default(),
-            types: instance_types::builtin(),
-            layouts: BTreeMap::new(),
-            first_region: None,
-            accounts: BTreeMap::new(),
-            holdings: BTreeMap::new(),
+    fn perform(&mut self, request: &Request, doom: Option<&Doom>) -> Reply {
+        let answer = self.answer(request, doom, clock::now());
+        let is_slow = answer.as_ref().is_err_and(Refusal::is_capacity);
+        Reply { delay: if is_slow { self.timing().refusal_time } else { 0 }, ..request.reply(answer) }
+    }
+
+    fn refuse(request: &Request, error: &InjectedError) -> Reply {
+        let reply = request.reply(Err(Refusal::new(&error.code, &error.message)));
+        Reply { status: error.status.unwrap_or(reply.status), ..reply }
+    }
+
+    fn skip_ids_of(&mut self, later: &Self) {
+        for (key, own) in &mut self.holdings {
+            own.serial = later.holdings.get(key).map_or(own.serial, |later| later.serial);
         }
     }
 }
@@ -115,12 +108,6 @@ impl Aws {
         variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
     }
 
-    pub fn skip_ids_of(&mut self, later: &Self) {
-        for (key, own) in &mut self.holdings {
-            own.serial = later.holdings.get(key).map_or(own.serial, |later| later.serial);
-        }
-    }
-
     fn account_of(&self, request: &Request) -> String {
         let account = request.access_key.as_ref().and_then(|key| self.accounts.get(key));
         account.map_or(MAIN_ACCOUNT, String::as_str).to_owned()
@@ -138,7 +125,7 @@ impl Aws {
         };
         let by_subnet = || Some(own?.subnets.get(request.params.subnet()?)?.zone.clone());
         let by_reservation = || {
-            let id = first(&[launch::RESERVATION_TARGET, "CapacityReservationId"])?;
+            let id = first(&[RESERVATION_TARGET, "CapacityReservationId"])?;
             Some(own?.reservations.get(id)?.zone.clone())
         };
         let by_name = first(&["Placement.AvailabilityZone", "AvailabilityZone"]).map(str::to_owned);
@@ -167,7 +154,7 @@ impl Aws {
         }
         let key = (account.clone(), request.region.clone());
         let own = self.holdings.entry(key).or_insert_with(|| Holdings::new(&account, layout));
-        own.advance(now, &self.settings);
+        own.advance(now, &self.settings.timing);
         if self.settings.rate_limits {
             own.buckets.admit(&request.operation, &request.params, now)?;
         }

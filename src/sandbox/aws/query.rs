@@ -1,6 +1,7 @@
 //! The parameters of a Query API request, and the ways to refuse one.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
@@ -54,8 +55,22 @@ impl Refusal {
 pub const INVALID: &str = "InvalidParameterValue";
 pub const COMBINATION: &str = "InvalidParameterCombination";
 
+pub const RESERVATION_TARGET: &str =
+    "CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationId";
+
 pub fn require(condition: bool, code: &str, message: impl Into<String>) -> Checked<()> {
     if condition { Ok(()) } else { Err(Refusal::new(code, message)) }
+}
+
+/// An ID that is the same in every run.
+pub fn stable_id(prefix: &str, seed: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    (prefix, seed).hash(&mut hasher);
+    format!("{prefix}-0{:016x}", hasher.finish())
+}
+
+pub fn is_account(id: &str) -> bool {
+    id.len() == 12 && id.bytes().all(|digit| digit.is_ascii_digit())
 }
 
 pub fn is_id(prefix: &str, id: &str) -> bool {

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::Ec2;
-use super::holdings::stable_id;
 use super::layout::Pool;
 use super::listing::Listing;
-use super::query::{Answer, COMBINATION, Checked, INVALID, Refusal, require};
-use super::reservations::{Reservation, unknown_reservation};
-use super::tags::{self, Tags, tag_set};
+use super::query::{Answer, COMBINATION, Checked, INVALID, Refusal, require, stable_id, unknown_id};
+use super::reservations::Reservation;
+use super::state::Ec2;
+use super::tags::{self, tag_set};
 use crate::clock::{self, DAY, HOUR, MINUTE};
+use crate::cloud::Tags;
 
 const FILTERS: [(&str, &str); 11] = [
     ("instance-type", "/instanceType"),
@@ -30,7 +30,15 @@ const BLOCK_PRICE_WITHOUT_LIST_PRICE: f64 = 40.0;
 
 static NO_TAGS: Tags = Tags::new();
 
+fn unknown_reservation(id: &str) -> Refusal {
+    unknown_id("InvalidCapacityReservationId", "cr", id)
+}
+
 impl Ec2<'_> {
+    pub fn reservation(&self, id: &str) -> Checked<&Reservation> {
+        self.own.reservations.get(id).filter(|it| !it.is_forgotten).ok_or_else(|| unknown_reservation(id))
+    }
+
     /// The tags of a shared reservation are its owner's secret.
     fn visible_tags<'r>(&self, reservation: &'r Reservation) -> &'r Tags {
         if reservation.owner == self.own.account { &reservation.tags } else { &NO_TAGS }

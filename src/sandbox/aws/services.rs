@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::configure::is_account;
+use super::images;
 use super::instance_types::{FAMILIES, InstanceType};
 use super::layout::{Layout, POOLS, Pool};
-use super::query::{Answer, Checked, Params, Refusal, require};
+use super::query::{Answer, Checked, Params, Refusal, is_account, require, stable_id};
+use super::state::Aws;
 use super::wire::Request;
-use super::{Aws, images};
 use crate::clock::{self, Millis};
 
 const PRICING_REGIONS: [&str; 3] = ["us-east-1", "eu-central-1", "ap-south-1"];
@@ -167,7 +167,7 @@ impl<'a> ProductFilter<'a> {
 }
 
 fn product(kind: &InstanceType, attributes: &[(&str, &str)], price: f64) -> String {
-    let sku = super::holdings::stable_id("SKU", attributes).to_ascii_uppercase().replace('-', "");
+    let sku = stable_id("SKU", attributes).to_ascii_uppercase().replace('-', "");
     let mut attributes: Value = attributes.iter().copied().collect();
     attributes["vcpu"] = json!(kind.vcpus.to_string());
     attributes["memory"] = json!(format!("{} GiB", kind.memory_mib / 1024));

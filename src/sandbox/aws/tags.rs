@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Ec2;
 use super::query::{Answer, Checked, INVALID, Params, Refusal, require, unknown_id};
-
-pub type Tags = BTreeMap<String, String>;
+use super::state::Ec2;
+use crate::cloud::Tags;
 
 pub fn tag_set(tags: &Tags) -> Value {
     tags.iter().map(|(key, value)| json!({ "key": key, "value": value })).collect()

@@ -1,5 +1,6 @@
 //! The rules that depend on the clock, which is an argument here.
 
+use super::query::Params;
 use super::*;
 use crate::clock::{HOUR, MINUTE};
 use crate::syntax;
@@ -57,7 +58,7 @@ fn a_block_ends_its_nodes_half_an_hour_early() {
     let block = "reservation \"cr-0000000a\" {\ntype = \"capacity-block\"\n\
                  instance_type = \"p5.48xlarge\"\nends_in = \"1h\"\n}";
     let aws = &mut cloud("", block);
-    let target = launch::RESERVATION_TARGET;
+    let target = query::RESERVATION_TARGET;
     let launch = format!("{LAUNCH}&InstanceMarketOptions.MarketType=capacity-block&{target}=cr-0000000a");
     call(aws, 0, "RunInstances", &launch).unwrap();
     assert_eq!(state(aws, 30 * MINUTE - 1).unwrap(), "running");

@@ -3,12 +3,12 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Aws;
 use super::holdings::Holdings;
 use super::instances::{Instance, Market};
 use super::reservations::Reservation;
+use super::state::Aws;
 use crate::clock::{self, Millis};
-use crate::world::Snapshot;
+use crate::cloud::Snapshot;
 
 impl Aws {
     pub fn show(&mut self, snapshot: &mut Snapshot, now: Millis) {

@@ -1,18 +1,11 @@
 //! AWS's protocols: the EC2, IAM and STS Query APIs with XML replies, and JSON 1.1.
 
-use std::sync::Arc;
-
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, header};
-use axum::response::Response;
 use serde_json::{Value, json};
 
 use super::query::{Answer, Params, Refusal};
-use crate::calls::Call;
-use crate::clock;
-use crate::faults::{Doom, InjectedError};
-use crate::gateway::{self, Exchange, Reply};
-use crate::world::{Shared, World};
+use crate::cloud::Reply;
 
 const REQUEST_ID: &str = "5a4db0c5-0000-4000-8000-000000000000";
 
@@ -28,30 +21,8 @@ pub struct Request {
     pub document: Option<Value>,
 }
 
-pub async fn serve(shared: Arc<Shared>, head: &Parts, body: &[u8]) -> Response {
-    let request = Request::read(head, body);
-    let (zone, latency) = {
-        let world = shared.world();
-        (world.aws.zone_of(&request), world.aws.settings.latency)
-    };
-    let reads =
-        ["Describe", "Get", "List", "AssumeRole"].iter().any(|verb| request.operation.starts_with(verb));
-    let call = Call {
-        cloud: "aws",
-        action: request.action(),
-        region: request.region.clone(),
-        zone,
-        instance_type: request.params.owned("InstanceType"),
-        subnet: request.params.subnet().map(str::to_owned),
-        compartment: None,
-        writes: !reads && request.params.get("DryRun") != Some("true"),
-        params: request.document.clone().unwrap_or_else(|| json!(request.params.0)),
-    };
-    gateway::handle(shared, call, latency, request).await
-}
-
 impl Request {
-    fn read(head: &Parts, body: &[u8]) -> Self {
+    pub fn read(head: &Parts, body: &[u8]) -> Self {
         let header = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok());
         let mut request = Self { service: "ec2".into(), ..Self::default() };
         let credential = header("authorization")
@@ -81,7 +52,7 @@ impl Request {
         format!("{}:{}", self.service, self.operation)
     }
 
-    fn reply(&self, answer: Answer) -> Reply {
+    pub fn reply(&self, answer: Answer) -> Reply {
         let (status, outcome) = match &answer {
             Ok(_) => (200, "ok".to_owned()),
             Err(refusal) => (refusal.status(), refusal.code.clone()),
@@ -141,17 +112,4 @@ fn write_element(xml: &mut String, name: &str, value: &Value) {
         other => xml.push_str(&other.to_string()),
     }
     xml.extend(["</", name, ">"]);
-}
-
-impl Exchange for Request {
-    fn perform(&self, world: &mut World, doom: Option<&Doom>) -> Reply {
-        let answer = world.aws.answer(self, doom, clock::now());
-        let is_slow = answer.as_ref().is_err_and(Refusal::is_capacity);
-        Reply { delay: if is_slow { world.aws.settings.refusal_time } else { 0 }, ..self.reply(answer) }
-    }
-
-    fn refuse(&self, error: &InjectedError) -> Reply {
-        let reply = self.reply(Err(Refusal::new(&error.code, &error.message)));
-        Reply { status: error.status.unwrap_or(reply.status), ..reply }
-    }
 }

@@ -3,27 +3,15 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Api;
-use super::holdings::{Meter, serial_in};
-use super::launch::{Details, check_name};
+use super::details::{Details, check_name};
+use super::holdings::{Cluster, Meter, serial_in};
 use super::layout::ruling;
 use super::refusal::{Answer, Checked, Content, Refusal, Success, require};
 use super::shapes::Shape;
-use super::tags::{self, DefinedTags, Tags};
-use crate::clock::{self, Millis};
-
-#[derive(Clone)]
-pub struct Cluster {
-    serial: u64,
-    pub id: String,
-    pub zone: u8,
-    pub compartment: String,
-    pub name: String,
-    pub tags: Tags,
-    defined_tags: DefinedTags,
-    created: Millis,
-    pub is_deleted: bool,
-}
+use super::state::Api;
+use super::tags::{self, DefinedTags};
+use crate::clock;
+use crate::cloud::Tags;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,10 +1,11 @@
 //! Applies a scenario's `oci` block.
 
+use super::holdings::FAULT_DOMAINS;
 use super::images::Image;
-use super::layout::{Capacity, Layout, Limit, Offer, Rule, Subnet, VcnMember, Zone};
-use super::reservations::{Reservation, STATES, Slots};
+use super::layout::{Capacity, Layout, Limit, Offer, Reservation, Rule, Slots, Subnet, VcnMember, Zone};
+use super::reservations::STATES;
 use super::shapes::{Shape, Shapes};
-use super::{Oci, Settings};
+use super::state::{Oci, Settings};
 use crate::block::{Block, Parsed, glob, set};
 use crate::clock::Millis;
 
@@ -44,16 +45,7 @@ impl Oci {
 
 impl Settings {
     fn amend(&mut self, block: &Block) -> Parsed<()> {
-        let durations = [
-            ("startup_time", &mut self.startup_time),
-            ("shutdown_time", &mut self.shutdown_time),
-            ("listing_lag", &mut self.listing_lag),
-            ("latency", &mut self.latency),
-            ("refusal_time", &mut self.refusal_time),
-        ];
-        for (key, target) in durations {
-            set(target, block.duration(key)?);
-        }
+        self.timing.amend(block)?;
         set(&mut self.clock_skew, block.time("clock_skew", 0)?);
         set(&mut self.token_lifetime, block.duration("token_lifetime")?);
         set(&mut self.page_size, block.count("page_size")?);
@@ -280,6 +272,6 @@ impl Layout {
 fn amend_slots(slots: &mut Slots, block: &Block) -> Parsed<()> {
     set(&mut slots.count, block.count("count")?);
     set(&mut slots.used_by_others, block.count("used")?);
-    set(&mut slots.fault_domain, block.choice("fault_domain", &super::holdings::FAULT_DOMAINS)?);
+    set(&mut slots.fault_domain, block.choice("fault_domain", &FAULT_DOMAINS)?);
     Ok(())
 }

@@ -1,17 +1,16 @@
 //! What one tenancy has in one region, and how it changes with time.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use axum::body::Bytes;
 
-use super::clusters::Cluster;
-use super::launch::{Details, Metadata};
-use super::layout::{ocid, scramble};
-use super::refusal::{Checked, Refusal, require};
-use super::tags::{DefinedTags, Tags};
-use super::{Api, Settings};
-use crate::clock::{DAY, Millis};
+use super::details::{Details, Metadata};
+use super::names::{ocid, scramble};
+use super::tags::DefinedTags;
+use crate::clock::Millis;
+use crate::cloud::{Tags, Timing};
 
 pub const FAULT_DOMAINS: [&str; 3] = ["FAULT-DOMAIN-1", "FAULT-DOMAIN-2", "FAULT-DOMAIN-3"];
 const SCRAMBLED: usize = 32;
@@ -98,10 +97,23 @@ impl Instance {
 }
 
 #[derive(Clone)]
-struct Retry {
-    body: Bytes,
-    serial: u64,
-    expires: Millis,
+pub struct Cluster {
+    pub serial: u64,
+    pub id: String,
+    pub zone: u8,
+    pub compartment: String,
+    pub name: String,
+    pub tags: Tags,
+    pub defined_tags: DefinedTags,
+    pub created: Millis,
+    pub is_deleted: bool,
+}
+
+#[derive(Clone)]
+pub struct Retry {
+    pub body: Bytes,
+    pub serial: u64,
+    pub expires: Millis,
 }
 
 #[derive(Clone, Default)]
@@ -115,7 +127,7 @@ pub struct Holdings {
     used: HashMap<Meter, u64>,
     timers: BTreeSet<(Millis, u64)>,
     /// By operation and token.
-    retries: HashMap<(&'static str, String), Retry>,
+    pub retries: HashMap<(&'static str, String), Retry>,
 }
 
 /// The serial number at the end of an OCID that the sandbox made.
@@ -162,61 +174,24 @@ impl Holdings {
         }
     }
 
-    pub fn terminate(&mut self, serial: u64, now: Millis, settings: &Settings) {
+    pub fn terminate(&mut self, serial: u64, now: Millis, timing: &Timing) {
         if self.instances.get(&serial).is_some_and(|instance| !instance.is_ending()) {
-            self.enter(serial, State::Terminating, now + settings.shutdown_time);
+            self.enter(serial, State::Terminating, now + timing.shutdown_time);
         }
     }
 
-    pub fn advance(&mut self, now: Millis, settings: &Settings) {
+    pub fn advance(&mut self, now: Millis, timing: &Timing) {
         while let Some((due, serial)) = self.timers.first().copied().filter(|(due, _)| *due <= now) {
             self.timers.pop_first();
             let Some(instance) = self.instances.get_mut(&serial) else { continue };
             match instance.state {
                 State::Provisioning if instance.failure.is_some() => {
                     instance.work = Work::Failed;
-                    self.terminate(serial, due, settings);
+                    self.terminate(serial, due, timing);
                 }
                 State::Provisioning => self.enter(serial, State::Running, due),
                 _ => self.enter(serial, State::Terminated, due),
             }
         }
-    }
-}
-
-impl Api<'_> {
-    /// What an earlier call with this retry token made, if `is_alive` says that it still stands.
-    pub fn replayed(&self, is_alive: impl Fn(u64) -> bool) -> Checked<Option<u64>> {
-        let Some(token) = self.request.header("opc-retry-token") else { return Ok(None) };
-        require((1..=64).contains(&token.len()), "opc-retry-token must have 1 to 64 characters")?;
-        let earlier = self.own.retries.get(&(self.request.operation, token.to_owned()));
-        let Some(earlier) = earlier.filter(|retry| self.now < retry.expires) else { return Ok(None) };
-        if earlier.body != self.request.body {
-            return Err(Refusal::new(409, "Conflict", "The retry token was used for another request."));
-        }
-        if !is_alive(earlier.serial) {
-            let message = "The retry token was used in an earlier request, whose resource is now deleted.";
-            return Err(Refusal::new(409, "InvalidatedRetryToken", message));
-        }
-        Ok(Some(earlier.serial))
-    }
-
-    /// The serial number and OCID of what this call creates. Uses up its retry token.
-    pub fn allocate(&mut self, kind: &str) -> (u64, String) {
-        let (serial, id) = self.own.new_id(kind, self.tenancy, &self.layout.region);
-        if let Some(token) = self.request.header("opc-retry-token") {
-            // A copy, because the body shares the connection's far larger buffer.
-            let retry =
-                Retry { body: Bytes::copy_from_slice(&self.request.body), serial, expires: self.now + DAY };
-            self.own.retries.insert((self.request.operation, token.to_owned()), retry);
-        }
-        (serial, id)
-    }
-
-    pub fn check_etag(&self, etag: u64) -> Checked<()> {
-        if self.request.header("if-match").is_none_or(|wanted| wanted == etag.to_string()) {
-            return Ok(());
-        }
-        Err(Refusal::new(412, "NoEtagMatch", "The if-match header does not match the resource's etag."))
     }
 }

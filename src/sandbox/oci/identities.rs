@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::keys::{Keys, fingerprint, read_public_key};
+use super::names::{MAIN_TENANCY, MAIN_USER};
 use super::refusal::{Checked, Refusal};
 use super::signature::{Signature, demand};
 use super::wire::Request;
-use super::{MAIN_TENANCY, MAIN_USER};
 use crate::block::{Block, Parsed, set};
 use crate::clock::Millis;
 

@@ -2,13 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
-use super::Api;
-use super::layout::ocid;
-use super::paging::Sort;
-use super::refusal::{Answer, Checked, Refusal, Success};
+use super::names::ocid;
 use super::shapes::Shape;
 use crate::block::any_matches;
 use crate::clock::{self, Millis};
@@ -33,11 +29,11 @@ pub struct Image {
     /// Of a custom image. `None` is the root.
     pub compartment: Option<String>,
     pub state: &'static str,
-    system: (&'static str, &'static str),
+    pub system: (&'static str, &'static str),
     fit: Fit,
-    created: Millis,
-    is_platform: bool,
-    is_listed: bool,
+    pub created: Millis,
+    pub is_platform: bool,
+    pub is_listed: bool,
 }
 
 /// Newest first. Only three builds are listed, and an older one still launches.
@@ -103,61 +99,5 @@ impl Image {
         self.shapes
             .as_ref()
             .map_or(fits_gpus && self.is_arm == shape.is_arm, |it| any_matches(it, &shape.name))
-    }
-}
-
-impl<'a> Api<'a> {
-    fn sees(&self, image: &Image) -> bool {
-        if image.is_platform { self.layout.has_default_images } else { self.is_main() }
-    }
-
-    pub fn image(&self, id: &str) -> Checked<&'a Image> {
-        self.layout.images.get(id).filter(|image| self.sees(image)).ok_or_else(Refusal::not_found)
-    }
-
-    fn owner(&self, image: &'a Image) -> Option<&'a str> {
-        (!image.is_platform).then(|| image.compartment.as_deref().unwrap_or(self.tenancy))
-    }
-
-    fn describe_image(&self, id: &str, image: &'a Image) -> Value {
-        json!({
-            "id": id,
-            "compartmentId": self.owner(image),
-            "displayName": image.name,
-            "operatingSystem": image.system.0,
-            "operatingSystemVersion": image.system.1,
-            "sizeInMBs": image.size_mb,
-            "timeCreated": clock::format(image.created),
-            "lifecycleState": image.state,
-            "createImageAllowed": true,
-        })
-    }
-
-    pub fn get_image(&self) -> Answer {
-        Ok(Success::json(self.describe_image(&self.request.id, self.image(&self.request.id)?)))
-    }
-
-    pub fn list_images(&self) -> Answer {
-        let (compartment, request) = (self.compartment()?, self.request);
-        let shape = request.query("shape").map(|name| self.shapes.get(name));
-        let is_wanted = |(_, image): &(&String, &'a Image)| {
-            image.is_listed
-                && self.sees(image)
-                && self.owner(image).is_none_or(|owner| owner == compartment)
-                && shape.is_none_or(|shape| shape.is_some_and(|shape| image.fits(shape)))
-                && request.wants("operatingSystem", Some(image.system.0))
-                && request.wants("operatingSystemVersion", Some(image.system.1))
-                && request.wants("displayName", Some(&image.name))
-                && request.wants_state(image.state)
-        };
-        let mut images: Vec<_> = self.layout.images.iter().filter(is_wanted).collect();
-        Sort::read(request)?.apply(&mut images, |(_, image)| (&image.name, image.created));
-        self.page_of(images, |(id, image)| self.describe_image(id, image))
-    }
-
-    pub fn list_image_shapes(&self) -> Answer {
-        let image = self.image(&self.request.id)?;
-        let shapes = self.shapes.values().filter(|shape| image.fits(shape));
-        self.page_of(shapes, |shape| json!({ "imageId": self.request.id, "shape": shape.name }))
     }
 }

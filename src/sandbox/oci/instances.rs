@@ -4,16 +4,16 @@ use itertools::Either;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Api;
+use super::details::{Metadata, check_metadata, check_name};
 use super::holdings::{Instance, State, Work, serial_in};
-use super::launch::{Metadata, check_metadata, check_name};
-use super::layout::short_name;
+use super::names::{WORK_REQUEST, short_name};
 use super::paging::Sort;
 use super::refusal::{Answer, Checked, Content, Refusal, Success, require};
-use super::tags::{self, DefinedTags, Tags};
+use super::state::Api;
+use super::tags::{self, DefinedTags};
 use crate::clock;
+use crate::cloud::Tags;
 
-pub const WORK_REQUEST: &str = "coreservicesworkrequest";
 const STATES: &str =
     "PROVISIONING STARTING RUNNING STOPPING STOPPED MOVING CREATING_IMAGE TERMINATING TERMINATED";
 
@@ -167,7 +167,7 @@ impl Api<'_> {
     pub fn terminate_instance(&mut self) -> Answer {
         let &Instance { serial, etag, .. } = self.behind("instance", &self.request.id)?;
         self.check_etag(etag)?;
-        self.own.terminate(serial, self.now, self.settings);
+        self.own.terminate(serial, self.now, &self.settings.timing);
         Ok(Success::new(Content::Nothing))
     }
 

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::Oci;
 use super::holdings::{Instance, Meter, State, Work, serial_in};
 use super::launch::addresses;
 use super::shapes::Shapes;
+use super::state::Oci;
 use crate::clock::Millis;
-use crate::world::{Intervened, Intervention};
+use crate::cloud::{Intervened, Intervention};
 
 impl Oci {
     pub fn intervene(&mut self, id: &str, intervention: &Intervention, now: Millis) -> Option<Intervened> {
@@ -19,7 +19,9 @@ impl Oci {
             .find(|(_, own)| own.instances.get(&serial).is_some_and(|it| it.id == id))?;
         let instance = own.instances.get_mut(&serial)?;
         match intervention {
-            Intervention::Terminate | Intervention::Preempt => own.terminate(serial, now, &self.settings),
+            Intervention::Terminate | Intervention::Preempt => {
+                own.terminate(serial, now, &self.settings.timing)
+            }
             Intervention::Stop if instance.is_ending() => {}
             Intervention::Stop => own.enter(serial, State::Stopped, now),
             Intervention::Forget => {

@@ -13,8 +13,8 @@ use rcgen::{BasicConstraints, Certificate, CertificateParams, DnType, IsCa};
 use serde_json::json;
 use tempfile::TempDir;
 
+use super::names::{MAIN_TENANCY, MAIN_USER};
 use super::refusal::{Checked, Refusal};
-use super::{MAIN_TENANCY, MAIN_USER};
 use crate::clock::{self, DAY, Millis};
 
 pub struct Keys {

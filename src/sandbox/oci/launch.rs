@@ -1,114 +1,22 @@
 //! LaunchInstance, and all that it refuses.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Deserialize;
-use serde_json::{Value, json};
-
-use super::Api;
+use super::details::{Details, check_metadata, check_name};
 use super::holdings::{FAULT_DOMAINS, Instance, Meter, State, Work};
-use super::instances::WORK_REQUEST;
 use super::layout::{Subnet, Zone};
+use super::names::WORK_REQUEST;
 use super::refusal::{Answer, Checked, Refusal, require};
 use super::shapes::Shape;
-use super::tags::{self, DefinedTags, Tags};
+use super::state::Api;
+use super::tags::{self, DefinedTags};
 use crate::block::any_matches;
-
-pub type Metadata = BTreeMap<String, String>;
-
-const MAX_METADATA_BYTES: usize = 32_000;
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Details {
-    availability_domain: String,
-    pub compartment_id: String,
-    pub shape: String,
-    shape_config: Option<Value>,
-    display_name: Option<String>,
-    fault_domain: Option<String>,
-    pub freeform_tags: Option<Tags>,
-    defined_tags: Option<DefinedTags>,
-    pub source_details: Option<Source>,
-    image_id: Option<String>,
-    pub create_vnic_details: Option<Vnic>,
-    subnet_id: Option<String>,
-    metadata: Option<Metadata>,
-    pub extended_metadata: Option<BTreeMap<String, Value>>,
-    pub capacity_reservation_id: Option<String>,
-    pub preemptible_instance_config: Option<Value>,
-    pub compute_cluster_id: Option<String>,
-    pub agent_config: Option<Value>,
-    pub instance_options: Option<Value>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Source {
-    source_type: String,
-    image_id: Option<String>,
-    #[serde(rename = "bootVolumeSizeInGBs")]
-    pub size_gb: Option<u64>,
-    #[serde(rename = "bootVolumeVpusPerGB")]
-    pub vpus_per_gb: Option<u64>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Vnic {
-    subnet_id: Option<String>,
-    assign_public_ip: Option<bool>,
-    pub nsg_ids: Option<Vec<String>>,
-    pub hostname_label: Option<String>,
-    freeform_tags: Option<Tags>,
-}
-
-pub fn check_metadata(metadata: &Metadata, extended: Option<&BTreeMap<String, Value>>) -> Checked<()> {
-    let size = json!(metadata).to_string().len() + extended.map_or(0, |it| json!(it).to_string().len());
-    let message =
-        format!("Metadata size is {size} bytes and cannot be larger than {MAX_METADATA_BYTES} bytes");
-    require(size <= MAX_METADATA_BYTES, message)?;
-    let is_encoded = metadata.get("user_data").is_none_or(|data| BASE64_STANDARD.decode(data).is_ok());
-    require(is_encoded, "user_data must be base64-encoded")
-}
-
-pub fn check_name(name: Option<&str>) -> Checked<()> {
-    let is_valid = name.is_none_or(|name| (1..=255).contains(&name.chars().count()));
-    require(is_valid, "displayName size must be between 1 and 255")
-}
 
 /// An instance's private and public address, in the subnet that has this `block`.
 pub fn addresses(serial: u64, block: u8, is_public: bool) -> (String, Option<String>) {
     let host = format!("{}.{}", serial / 250 % 256, serial % 250 + 2);
     // This range is set aside for benchmarks, so it leads to nobody's machine.
     (format!("10.{block}.{host}"), is_public.then(|| format!("198.19.{host}")))
-}
-
-impl Details {
-    pub fn nsg_ids(&self) -> &[String] {
-        self.create_vnic_details.as_ref().and_then(|vnic| vnic.nsg_ids.as_deref()).unwrap_or_default()
-    }
-
-    /// An empty ID names none: it opts out of the default reservation.
-    pub fn named_reservation(&self) -> Option<&str> {
-        self.capacity_reservation_id.as_deref().filter(|id| !id.is_empty())
-    }
-
-    fn check_market(&self, shape: &Shape) -> Checked<()> {
-        let Some(config) = &self.preemptible_instance_config else { return Ok(()) };
-        let action = config.pointer("/preemptionAction/type").and_then(Value::as_str);
-        require(action == Some("TERMINATE"), "preemptionAction.type must be TERMINATE")?;
-        require(
-            !shape.is_bare_metal(),
-            format!("Shape {} does not support preemptible instances", shape.name),
-        )?;
-        require(
-            self.named_reservation().is_none(),
-            "A preemptible instance cannot use a capacity reservation",
-        )
-    }
 }
 
 impl<'a> Api<'a> {
@@ -174,7 +82,7 @@ impl<'a> Api<'a> {
             public_ip,
             retry_token: self.request.header("opc-retry-token").map(str::to_owned),
             created: self.now,
-            listed_at: self.now + self.settings.listing_lag,
+            listed_at: self.now + self.settings.timing.listing_lag,
             name: details.display_name.clone().unwrap_or_else(|| format!("instance{serial}")),
             tags,
             defined_tags,
@@ -183,7 +91,7 @@ impl<'a> Api<'a> {
             work: Work::InProgress,
             failure: self.doom.filter(|doom| doom.count > 0).map(|doom| doom.reason.clone()),
             etag: 1,
-            due: self.now + self.settings.startup_time,
+            due: self.now + self.settings.timing.startup_time,
             meters,
             details: Arc::new(details),
         });

@@ -1,14 +1,13 @@
-//! A region as the scenario declares it, and how OCI names things in one.
+//! A region as the scenario declares it.
 
 use std::collections::BTreeMap;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use wildmatch::WildMatch;
 
-use super::MAIN_TENANCY;
 use super::images::{self, Image};
-use super::reservations::Reservation;
+use super::names::{default_subnet, ocid};
 use crate::block::{any_matches, glob};
+use crate::cloud::Tags;
 
 const AMPLE: u64 = 1_000_000;
 
@@ -73,6 +72,27 @@ pub struct Subnet {
     pub is_public: bool,
     /// Which /16 it has.
     pub block: u8,
+}
+
+/// The part of a reservation that is for one shape.
+#[derive(Clone)]
+pub struct Slots {
+    pub shape: String,
+    pub fault_domain: Option<&'static str>,
+    pub count: u64,
+    pub used_by_others: u64,
+}
+
+#[derive(Clone)]
+pub struct Reservation {
+    pub zone: u8,
+    pub slots: Vec<Slots>,
+    pub is_default: bool,
+    pub state: &'static str,
+    /// `None` is the root.
+    pub compartment: Option<String>,
+    pub name: String,
+    pub tags: Tags,
 }
 
 #[derive(Clone, Default)]
@@ -145,59 +165,4 @@ impl Layout {
     pub fn quota(&self, name: &str, zone: u8) -> Option<u64> {
         ruling(&self.limits, name, zone, |limit| limit.quota)
     }
-}
-
-pub fn default_subnet(region: &str) -> String {
-    ocid("subnet", region, "default")
-}
-
-/// OCI's two oldest regions go by their codes in OCIDs and in instances.
-pub fn short_name(region: &str) -> &str {
-    match region {
-        "us-ashburn-1" => "iad",
-        "us-phoenix-1" => "phx",
-        other => other,
-    }
-}
-
-pub fn region_key(region: &str) -> String {
-    let city = region.split('-').nth(1).unwrap_or(region);
-    let code = match city {
-        "ashburn" => "iad",
-        "phoenix" => "phx",
-        "chicago" => "ord",
-        "sanjose" => "sjc",
-        "london" => "lhr",
-        "tokyo" => "nrt",
-        "osaka" => "kix",
-        "mumbai" => "bom",
-        "saopaulo" => "gru",
-        "toronto" => "yyz",
-        other => other.get(..3).unwrap_or(other),
-    };
-    code.to_ascii_uppercase()
-}
-
-pub fn ocid(kind: &str, region: &str, tail: &str) -> String {
-    format!("ocid1.{kind}.oc1.{}.{tail}", short_name(region))
-}
-
-/// Letters that look random and are the same in every run.
-pub fn scramble(seed: &str, length: usize) -> String {
-    digest(&SHA256, seed.as_bytes())
-        .as_ref()
-        .iter()
-        .take(length)
-        .map(|byte| char::from(b'a' + byte % 26))
-        .collect()
-}
-
-pub fn zone_name(tenancy: &str, region: &str, number: u8) -> String {
-    let prefix = if tenancy == MAIN_TENANCY { "Uocm".into() } else { scramble(tenancy, 4) };
-    let place = match region {
-        "us-phoenix-1" => "PHX".into(),
-        "us-ashburn-1" => "US-ASHBURN".into(),
-        other => other.to_ascii_uppercase(),
-    };
-    format!("{prefix}:{place}-AD-{number}")
 }

@@ -1,12 +1,15 @@
-//! Domains, regions and shapes.
+//! Domains, regions, images and shapes.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Api;
-use super::layout::{region_key, scramble};
-use super::refusal::{Answer, Refusal, Success};
+use super::images::Image;
+use super::names::{region_key, scramble};
+use super::paging::Sort;
+use super::refusal::{Answer, Checked, Refusal, Success};
+use super::state::Api;
+use crate::clock;
 
-impl Api<'_> {
+impl<'a> Api<'a> {
     pub fn list_zones(&mut self) -> Answer {
         self.compartment()?;
         // OCI promises no order, so each answer has another.
@@ -34,6 +37,60 @@ impl Api<'_> {
             })
         });
         Ok(Success::json(regions.collect()))
+    }
+
+    fn sees(&self, image: &Image) -> bool {
+        if image.is_platform { self.layout.has_default_images } else { self.is_main() }
+    }
+
+    pub fn image(&self, id: &str) -> Checked<&'a Image> {
+        self.layout.images.get(id).filter(|image| self.sees(image)).ok_or_else(Refusal::not_found)
+    }
+
+    fn owner(&self, image: &'a Image) -> Option<&'a str> {
+        (!image.is_platform).then(|| image.compartment.as_deref().unwrap_or(self.tenancy))
+    }
+
+    fn describe_image(&self, id: &str, image: &'a Image) -> Value {
+        json!({
+            "id": id,
+            "compartmentId": self.owner(image),
+            "displayName": image.name,
+            "operatingSystem": image.system.0,
+            "operatingSystemVersion": image.system.1,
+            "sizeInMBs": image.size_mb,
+            "timeCreated": clock::format(image.created),
+            "lifecycleState": image.state,
+            "createImageAllowed": true,
+        })
+    }
+
+    pub fn get_image(&self) -> Answer {
+        Ok(Success::json(self.describe_image(&self.request.id, self.image(&self.request.id)?)))
+    }
+
+    pub fn list_images(&self) -> Answer {
+        let (compartment, request) = (self.compartment()?, self.request);
+        let shape = request.query("shape").map(|name| self.shapes.get(name));
+        let is_wanted = |(_, image): &(&String, &'a Image)| {
+            image.is_listed
+                && self.sees(image)
+                && self.owner(image).is_none_or(|owner| owner == compartment)
+                && shape.is_none_or(|shape| shape.is_some_and(|shape| image.fits(shape)))
+                && request.wants("operatingSystem", Some(image.system.0))
+                && request.wants("operatingSystemVersion", Some(image.system.1))
+                && request.wants("displayName", Some(&image.name))
+                && request.wants_state(image.state)
+        };
+        let mut images: Vec<_> = self.layout.images.iter().filter(is_wanted).collect();
+        Sort::read(request)?.apply(&mut images, |(_, image)| (&image.name, image.created));
+        self.page_of(images, |(id, image)| self.describe_image(id, image))
+    }
+
+    pub fn list_image_shapes(&self) -> Answer {
+        let image = self.image(&self.request.id)?;
+        let shapes = self.shapes.values().filter(|shape| image.fits(shape));
+        self.page_of(shapes, |shape| json!({ "imageId": self.request.id, "shape": shape.name }))
     }
 
     pub fn list_shapes(&self) -> Answer {

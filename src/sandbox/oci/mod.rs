@@ -3,6 +3,7 @@
 mod capacity;
 mod clusters;
 mod configure;
+mod details;
 mod holdings;
 mod identities;
 mod images;
@@ -12,6 +13,7 @@ mod keys;
 mod launch;
 mod layout;
 mod lookups;
+mod names;
 mod networks;
 mod paging;
 mod principals;
@@ -20,86 +22,62 @@ mod reservations;
 mod routes;
 mod shapes;
 mod signature;
+mod state;
 mod tags;
 mod view;
 mod wire;
 
-use std::collections::BTreeMap;
-
+use axum::body::Bytes;
+use axum::http::request::Parts;
 use wildmatch::WildMatch;
 
-use super::block::any_matches;
-use super::clock::Millis;
-use super::faults::Doom;
-use holdings::Holdings;
-use identities::Identities;
+use crate::block::any_matches;
+use crate::calls::Call;
+use crate::clock::{self, Millis};
+use crate::cloud::{Cloud, Reply, Timing};
+use crate::faults::{Doom, InjectedError};
 pub use keys::ClientFiles;
-use layout::{Layout, Zone};
-use refusal::{Answer, Checked, Refusal};
+use layout::Layout;
+use refusal::{Answer, Refusal, usual_status};
 use routes::Handler;
-use shapes::Shapes;
+use state::Api;
+pub use state::Oci;
 use wire::Request;
-pub use wire::{is_meant, serve};
+pub use wire::is_meant;
 
-const MAIN_TENANCY: &str = "ocid1.tenancy.oc1..sandbox";
-const MAIN_USER: &str = "ocid1.user.oc1..sandbox";
 const DEFAULT_HOME: &str = "us-ashburn-1";
 
-#[derive(Clone, Default)]
-struct Settings {
-    latency: Millis,
-    refusal_time: Millis,
-    startup_time: Millis,
-    shutdown_time: Millis,
-    listing_lag: Millis,
-    clock_skew: Millis,
-    token_lifetime: Option<Millis>,
-    page_size: u64,
-    empty_pages: bool,
-    throttle_after: u64,
-    throttle_time: Option<Millis>,
-    report_counts: bool,
-    report_in: Option<&'static str>,
-    freeze_preemptible_tags: bool,
-    compartments: Option<Vec<String>>,
-    allow: Option<Vec<WildMatch>>,
-    deny: Vec<WildMatch>,
-}
+impl Cloud for Oci {
+    type Request = (Request, Handler);
 
-#[derive(Clone)]
-pub struct Oci {
-    settings: Settings,
-    shapes: Shapes,
-    identities: Identities,
-    layouts: BTreeMap<String, Layout>,
-    home: Option<String>,
-    /// By tenancy and region.
-    holdings: BTreeMap<(String, String), Holdings>,
-}
+    fn read(head: Parts, body: Bytes) -> Self::Request {
+        routes::read(&head, body)
+    }
 
-/// One authorized call, with all that it may read and change.
-struct Api<'a> {
-    request: &'a Request,
-    doom: Option<&'a Doom>,
-    now: Millis,
-    tenancy: &'a str,
-    home: &'a str,
-    settings: &'a Settings,
-    shapes: &'a Shapes,
-    layouts: &'a BTreeMap<String, Layout>,
-    layout: &'a Layout,
-    own: &'a mut Holdings,
-}
+    fn call(&self, (request, _): &Self::Request) -> Call {
+        request.call()
+    }
 
-impl Default for Oci {
-    fn default() -> Self {
-        Self {
-            settings: Settings::default(),
-            shapes: shapes::builtin(),
-            identities: Identities::default(),
-            layouts: BTreeMap::new(),
-            home: None,
-            holdings: BTreeMap::new(),
+    fn timing(&self) -> &Timing {
+        &self.settings.timing
+    }
+
+    fn perform(&mut self, (request, handler): &Self::Request, doom: Option<&Doom>) -> Reply {
+        let now = clock::now();
+        let answer = self.answer(request, *handler, doom, now);
+        let is_slow = answer.as_ref().is_err_and(Refusal::is_for_capacity);
+        let delay = if is_slow { self.timing().refusal_time } else { 0 };
+        Reply { delay, ..wire::reply(answer, now + self.settings.clock_skew) }
+    }
+
+    fn refuse(_: &Self::Request, error: &InjectedError) -> Reply {
+        let status = error.status.unwrap_or_else(|| usual_status(&error.code));
+        wire::reply(Err(Refusal::new(status, &error.code, &error.message)), clock::now())
+    }
+
+    fn skip_ids_of(&mut self, later: &Self) {
+        for (key, later) in &later.holdings {
+            self.holdings.entry(key.clone()).or_default().last_serial = later.last_serial;
         }
     }
 }
@@ -117,18 +95,12 @@ impl Oci {
         self.home.as_deref().unwrap_or(DEFAULT_HOME)
     }
 
-    pub fn skip_ids_of(&mut self, later: &Self) {
-        for (key, later) in &later.holdings {
-            self.holdings.entry(key.clone()).or_default().last_serial = later.last_serial;
-        }
-    }
-
     fn advance(&mut self, now: Millis) {
-        self.holdings.values_mut().for_each(|own| own.advance(now, &self.settings));
+        self.holdings.values_mut().for_each(|own| own.advance(now, &self.settings.timing));
     }
 
-    fn answer(&mut self, request: &Request, doom: Option<&Doom>, now: Millis) -> Answer {
-        let operation = match request.handler {
+    fn answer(&mut self, request: &Request, handler: Handler, doom: Option<&Doom>, now: Millis) -> Answer {
+        let operation = match handler {
             Handler::Metadata => return self.metadata(request),
             Handler::Federation => return self.federate(request, now),
             Handler::Unknown => {
@@ -150,7 +122,7 @@ impl Oci {
             return Err(Refusal::not_found());
         }
         let own = self.holdings.entry((tenancy.clone(), request.region.clone())).or_default();
-        own.advance(now, &self.settings);
+        own.advance(now, &self.settings.timing);
         operation(&mut Api {
             request,
             doom,
@@ -163,45 +135,5 @@ impl Oci {
             layout,
             own,
         })
-    }
-}
-
-impl<'a> Api<'a> {
-    fn check_compartment(&self, id: &str) -> Checked<()> {
-        let is_child = match &self.settings.compartments {
-            Some(known) => known.iter().any(|known| known == id),
-            None => id.starts_with("ocid1.compartment."),
-        };
-        if is_child || id == self.tenancy { Ok(()) } else { Err(Refusal::not_found()) }
-    }
-
-    /// The compartment that the query must name.
-    fn compartment(&self) -> Checked<&'a str> {
-        let id = self.request.query("compartmentId").ok_or_else(|| Refusal::missing("compartmentId"))?;
-        self.check_compartment(id).map(|()| id)
-    }
-
-    /// Only this tenancy's own name for a domain counts.
-    fn zone(&self, name: &str) -> Checked<&'a Zone> {
-        let is_named = |zone: &&Zone| self.zone_name(zone.number).eq_ignore_ascii_case(name);
-        let unknown = || Refusal::invalid(format!("Invalid availabilityDomain: {name}"));
-        self.layout.zones.iter().find(is_named).ok_or_else(unknown)
-    }
-
-    fn zone_filter(&self) -> Checked<Option<u8>> {
-        self.request.query("availabilityDomain").map(|name| Ok(self.zone(name)?.number)).transpose()
-    }
-
-    fn zone_name(&self, number: u8) -> String {
-        layout::zone_name(self.tenancy, &self.layout.region, number)
-    }
-
-    /// What the scenario declares belongs to the main tenancy.
-    fn is_main(&self) -> bool {
-        self.tenancy == MAIN_TENANCY
-    }
-
-    fn ocid(&self, kind: &str, tail: &str) -> String {
-        layout::ocid(kind, &self.layout.region, tail)
     }
 }

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::Api;
-use super::layout::{Subnet, VcnMember, default_subnet};
+use super::layout::{Subnet, VcnMember};
+use super::names::default_subnet;
 use super::refusal::{Answer, Checked, Refusal, Success};
+use super::state::Api;
 use crate::clock;
 
 impl<'a> Api<'a> {

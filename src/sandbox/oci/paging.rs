@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Api;
 use super::refusal::{Answer, Checked, Refusal, Success, require};
+use super::state::Api;
 use super::wire::Request;
 use crate::clock::Millis;
 

@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::identities::Credential;
 use super::keys::{Keys, colon_hex, new_token, read_public_key};
-use super::layout::{region_key, short_name};
+use super::names::{MAIN_TENANCY, region_key, short_name};
 use super::refusal::{Answer, Content, Refusal, Success};
 use super::signature::{Signature, demand};
+use super::state::Oci;
 use super::wire::Request;
-use super::{MAIN_TENANCY, Oci};
 use crate::clock::{MINUTE, Millis};
 
 #[derive(Deserialize)]

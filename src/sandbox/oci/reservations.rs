@@ -2,34 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::Api;
+use super::details::Details;
 use super::holdings::{Holdings, Meter};
-use super::launch::Details;
+use super::layout::{Reservation, Slots};
 use super::refusal::{Answer, Checked, Refusal, Success, require};
-use super::tags::Tags;
+use super::state::Api;
+use crate::cloud::Tags;
 
 pub const STATES: [&str; 6] = ["ACTIVE", "CREATING", "UPDATING", "MOVING", "DELETING", "DELETED"];
-
-/// The part of a reservation that is for one shape.
-#[derive(Clone)]
-pub struct Slots {
-    pub shape: String,
-    pub fault_domain: Option<&'static str>,
-    pub count: u64,
-    pub used_by_others: u64,
-}
-
-#[derive(Clone)]
-pub struct Reservation {
-    pub zone: u8,
-    pub slots: Vec<Slots>,
-    pub is_default: bool,
-    pub state: &'static str,
-    /// `None` is the root.
-    pub compartment: Option<String>,
-    pub name: String,
-    pub tags: Tags,
-}
 
 /// The place that a launch takes in a reservation.
 pub struct Slot {

@@ -1,7 +1,11 @@
 //! The operations, by method and path.
 
-use super::Api;
+use axum::body::Bytes;
+use axum::http::request::Parts;
+
 use super::refusal::Answer;
+use super::state::Api;
+use super::wire::{FEDERATION, Request};
 
 type Operation = fn(&mut Api<'_>) -> Answer;
 
@@ -49,13 +53,22 @@ const LIMITS: &[(&str, &str, &str, Operation)] =
         api.get_limit()
     })];
 
+pub fn read(head: &Parts, body: Bytes) -> (Request, Handler) {
+    let (region, rest) = head.uri.path().trim_start_matches('/').split_once('/').unwrap_or_default();
+    let (region, (operation, handler, id)) = match rest.strip_prefix("v2/") {
+        Some(item) if region == "opc" => ("", ("GetMetadata", Handler::Metadata, item)),
+        _ => (region, find(head.method.as_str(), rest)),
+    };
+    (Request::new(head, body, region, operation, id), handler)
+}
+
 /// The operation's name, its handler and the ID in the path. `path` is what follows the region.
-pub fn find<'a>(method: &str, path: &'a str) -> (&'static str, Handler, &'a str) {
+fn find<'a>(method: &str, path: &'a str) -> (&'static str, Handler, &'a str) {
     let (table, rest) = match path.split_once('/') {
         Some(("20160918", rest)) => (CORE, rest),
         Some(("20190729", rest)) => (LIMITS, rest),
         Some(("v1", "x509")) if method == "POST" => {
-            return ("CreateFederationToken", Handler::Federation, "");
+            return (FEDERATION, Handler::Federation, "");
         }
         _ => (&[][..], ""),
     };

@@ -8,8 +8,7 @@ use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::refusal::{Checked, Refusal};
-use super::routes::Handler;
-use super::wire::Request;
+use super::wire::{FEDERATION, Request};
 use crate::clock::{MINUTE, Millis};
 
 const MAX_SKEW: Millis = 5 * MINUTE;
@@ -45,7 +44,7 @@ impl<'a> Signature<'a> {
         let names: Vec<String> = parameter("headers")?.split(' ').map(str::to_ascii_lowercase).collect();
         let date_header = if request.header("x-date").is_some() { "x-date" } else { "date" };
         let mut required = vec![date_header, "(request-target)"];
-        if !matches!(request.handler, Handler::Federation) {
+        if request.operation != FEDERATION {
             required.push("host");
         }
         if matches!(request.method.as_str(), "POST" | "PUT" | "PATCH") {

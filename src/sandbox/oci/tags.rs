@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::refusal::{Checked, require};
+use crate::cloud::Tags;
 
-pub type Tags = BTreeMap<String, String>;
 /// By namespace.
 pub type DefinedTags = BTreeMap<String, BTreeMap<String, Value>>;
 

@@ -4,10 +4,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::holdings::{Holdings, Instance, Meter, Work};
-use super::layout::zone_name;
-use super::{MAIN_TENANCY, Oci};
+use super::names::{MAIN_TENANCY, zone_name};
+use super::state::Oci;
 use crate::clock::{self, Millis};
-use crate::world::Snapshot;
+use crate::cloud::Snapshot;
 
 fn located(tenancy: &str, region: &str, zone: u8, mut item: Value) -> Value {
     let zone = zone_name(tenancy, region, zone);

@@ -1,23 +1,20 @@
 //! OCI's requests and replies as HTTP.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use axum::body::Bytes;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method};
-use axum::response::Response;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::refusal::{Answer, Checked, Content, Refusal, Success, usual_status};
-use super::routes::{self, Handler};
+use super::refusal::{Answer, Checked, Content, Refusal, Success};
 use crate::calls::Call;
-use crate::clock::{self, Millis};
-use crate::faults::{Doom, InjectedError};
-use crate::gateway::{self, Exchange, Reply};
-use crate::world::{Shared, World};
+use crate::clock::Millis;
+use crate::cloud::Reply;
+
+pub const FEDERATION: &str = "CreateFederationToken";
 
 pub struct Request {
     pub method: Method,
@@ -27,7 +24,7 @@ pub struct Request {
     pub body: Bytes,
     pub region: String,
     pub operation: &'static str,
-    pub handler: Handler,
+
     /// The resource that the path names.
     pub id: String,
     query: BTreeMap<String, String>,
@@ -38,28 +35,16 @@ pub fn is_meant(path: &str) -> bool {
     path.split('/').take(3).any(|segment| matches!(segment, "20160918" | "20190729" | "v1" | "opc"))
 }
 
-pub async fn serve(shared: Arc<Shared>, head: Parts, body: Bytes) -> Response {
-    let request = Request::read(head, body);
-    let latency = shared.world().oci.settings.latency;
-    gateway::handle(shared, request.call(), latency, request).await
-}
-
 impl Request {
-    fn read(head: Parts, body: Bytes) -> Self {
-        let (region, rest) = head.uri.path().trim_start_matches('/').split_once('/').unwrap_or_default();
-        let (region, (operation, handler, id)) = match rest.strip_prefix("v2/") {
-            Some(item) if region == "opc" => ("", ("GetMetadata", Handler::Metadata, item)),
-            _ => (region, routes::find(head.method.as_str(), rest)),
-        };
+    pub fn new(head: &Parts, body: Bytes, region: &str, operation: &'static str, id: &str) -> Self {
         Self {
             target: head.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
             region: region.to_ascii_lowercase(),
             id: percent_encoding::percent_decode_str(id).decode_utf8_lossy().into_owned(),
             query: form_urlencoded::parse(head.uri.query().unwrap_or("").as_bytes()).into_owned().collect(),
-            method: head.method,
-            headers: head.headers,
+            method: head.method.clone(),
+            headers: head.headers.clone(),
             operation,
-            handler,
             body,
         }
     }
@@ -95,7 +80,7 @@ impl Request {
         })
     }
 
-    fn call(&self) -> Call {
+    pub fn call(&self) -> Call {
         let mut params: serde_json::Map<String, Value> =
             serde_json::from_slice(&self.body).unwrap_or_default();
         params.extend(self.query.iter().map(|(name, value)| (name.clone(), json!(value))));
@@ -104,7 +89,7 @@ impl Request {
         params.extend(extras.filter_map(|(name, value)| Some((name.to_owned(), json!(value?)))));
         let params = Value::Object(params);
         let text = |pointer| params.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
-        let only_asks = matches!(self.operation, "CreateComputeCapacityReport" | "CreateFederationToken");
+        let only_asks = matches!(self.operation, "CreateComputeCapacityReport" | FEDERATION);
         Call {
             cloud: "oci",
             action: self.action(),
@@ -119,25 +104,7 @@ impl Request {
     }
 }
 
-impl Exchange for Request {
-    fn perform(&self, world: &mut World, doom: Option<&Doom>) -> Reply {
-        let now = clock::now();
-        let answer = world.oci.answer(self, doom, now);
-        let settings = &world.oci.settings;
-        let is_slow = answer.as_ref().is_err_and(Refusal::is_for_capacity);
-        Reply {
-            delay: if is_slow { settings.refusal_time } else { 0 },
-            ..reply(answer, now + settings.clock_skew)
-        }
-    }
-
-    fn refuse(&self, error: &InjectedError) -> Reply {
-        let status = error.status.unwrap_or_else(|| usual_status(&error.code));
-        reply(Err(Refusal::new(status, &error.code, &error.message)), clock::now())
-    }
-}
-
-fn reply(answer: Answer, now: Millis) -> Reply {
+pub fn reply(answer: Answer, now: Millis) -> Reply {
     let (status, outcome, success) = match answer {
         Ok(success) => {
             (if matches!(success.content, Content::Nothing) { 204 } else { 200 }, "ok".into(), success)

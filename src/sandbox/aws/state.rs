@@ -1,0 +1,66 @@
+//! All that the sandbox's AWS knows, and the part of it that one EC2 call sees.
+
+use std::collections::BTreeMap;
+
+use wildmatch::WildMatch;
+
+use super::holdings::Holdings;
+use super::instance_types::{self, InstanceType};
+use super::layout::Layout;
+use super::query::Params;
+use crate::clock::Millis;
+use crate::cloud::Timing;
+use crate::faults::Doom;
+
+pub const MAIN_ACCOUNT: &str = "123456789012";
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub timing: Timing,
+    pub reservation_pending_time: Millis,
+    pub page_size: Option<u64>,
+    pub empty_pages: bool,
+    pub rate_limits: bool,
+    pub allow: Option<Vec<WildMatch>>,
+    pub deny: Vec<WildMatch>,
+    pub key_pairs: Option<Vec<String>>,
+    pub instance_profiles: Option<Vec<String>>,
+}
+
+#[derive(Clone)]
+pub struct Aws {
+    pub settings: Settings,
+    pub types: BTreeMap<String, InstanceType>,
+    /// The regions that the scenario declares.
+    pub layouts: BTreeMap<String, Layout>,
+    pub first_region: Option<String>,
+    /// Accounts by access key. Any other key is the main account's.
+    pub accounts: BTreeMap<String, String>,
+    /// By account and region.
+    pub holdings: BTreeMap<(String, String), Holdings>,
+}
+
+/// One EC2 call, with all that it may read and change.
+pub struct Ec2<'a> {
+    pub params: &'a Params,
+    pub doom: Option<&'a Doom>,
+    pub now: Millis,
+    pub settings: &'a Settings,
+    pub types: &'a BTreeMap<String, InstanceType>,
+    pub layouts: &'a BTreeMap<String, Layout>,
+    pub layout: &'a Layout,
+    pub own: &'a mut Holdings,
+}
+
+impl Default for Aws {
+    fn default() -> Self {
+        Self {
+            settings: Settings::default(),
+            types: instance_types::builtin(),
+            layouts: BTreeMap::new(),
+            first_region: None,
+            accounts: BTreeMap::new(),
+            holdings: BTreeMap::new(),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! What the sandbox asks of every cloud, and the words that they share.
+
+use std::collections::BTreeMap;
+
+use axum::body::Bytes;
+use axum::http::HeaderMap;
+use axum::http::request::Parts;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::block::{Block, Parsed, set};
+use super::calls::Call;
+use super::clock::Millis;
+use super::faults::{Doom, InjectedError};
+
+pub type Tags = BTreeMap<String, String>;
+
+pub trait Cloud: Clone + 'static {
+    type Request: Send + Sync;
+
+    fn read(head: Parts, body: Bytes) -> Self::Request;
+    /// What the log and the faults see of a request.
+    fn call(&self, request: &Self::Request) -> Call;
+    fn timing(&self) -> &Timing;
+    fn perform(&mut self, request: &Self::Request, doom: Option<&Doom>) -> Reply;
+    /// An injected error in this cloud's wire format.
+    fn refuse(request: &Self::Request, error: &InjectedError) -> Reply;
+    fn skip_ids_of(&mut self, later: &Self);
+
+    /// Makes a call and undoes it. The IDs that it gave out are not given again.
+    fn rehearse(&mut self, request: &Self::Request) -> Reply {
+        let mut trial = self.clone();
+        let reply = trial.perform(request, None);
+        self.skip_ids_of(&trial);
+        reply
+    }
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+    /// `ok`, or the error code.
+    pub outcome: String,
+    /// How long the cloud takes to send it.
+    pub delay: Millis,
+}
+
+#[derive(Clone, Default)]
+pub struct Timing {
+    pub startup_time: Millis,
+    pub shutdown_time: Millis,
+    pub listing_lag: Millis,
+    pub latency: Millis,
+    pub refusal_time: Millis,
+}
+
+impl Timing {
+    pub fn amend(&mut self, block: &Block) -> Parsed<()> {
+        set(&mut self.startup_time, block.duration("startup_time")?);
+        set(&mut self.shutdown_time, block.duration("shutdown_time")?);
+        set(&mut self.listing_lag, block.duration("listing_lag")?);
+        set(&mut self.latency, block.duration("latency")?);
+        set(&mut self.refusal_time, block.duration("refusal_time")?);
+        Ok(())
+    }
+}
+
+/// What `GET /_sandbox/state` shows. Each cloud adds its own items.
+#[derive(Default, Serialize)]
+pub struct Snapshot {
+    pub instances: Vec<Value>,
+    pub reservations: Vec<Value>,
+    pub security_groups: Vec<Value>,
+    pub placement_groups: Vec<Value>,
+    pub compute_clusters: Vec<Value>,
+}
+
+/// Something that happens to an instance behind the client's back.
+pub enum Intervention {
+    Preempt,
+    Terminate,
+    Stop,
+    Forget,
+    /// `None` removes the tag.
+    Tags(BTreeMap<String, Option<String>>),
+    Protect(bool),
+    /// To this instance type.
+    Resize(String),
+    /// With this instance type, or else the original's.
+    Copy(Option<String>),
+}
+
+/// The ID of the instance that an intervention made, if any, or why it cannot happen.
+pub type Intervened = Result<Option<String>, String>;
