@@ -82,8 +82,7 @@ async fn clear_faults(State(shared): Sandbox) -> Response {
 }
 
 async fn amend(State(shared): Sandbox, body: Bytes) -> Response {
-    let root = syntax::decode(&body, "request").and_then(|text| syntax::parse(&text, "request"));
-    match root.and_then(|root| shared.world().amend(&root)) {
+    match syntax::parse(&body, "request").and_then(|root| shared.world().amend(&root)) {
         Ok(()) => done(),
         Err(error) => failure(StatusCode::BAD_REQUEST, &error.to_string()),
     }

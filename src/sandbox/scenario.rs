@@ -28,11 +28,15 @@ impl Scenario {
             .map_err(|error| {
                 ScenarioError::new(&name, None, &format!("cannot read the scenario: {error}"))
             })?;
-        Self::parse(&syntax::decode(&bytes, &name)?, &name)
+        Self::read(&bytes, &name)
     }
 
     pub fn parse(text: &str, file_name: &str) -> Result<Self, ScenarioError> {
-        let root = syntax::parse(text, file_name)?;
+        Self::read(text.as_bytes(), file_name)
+    }
+
+    fn read(bytes: &[u8], file_name: &str) -> Result<Self, ScenarioError> {
+        let root = syntax::parse(bytes, file_name)?;
         if !root.attributes.contains_key("version") {
             return Err(root.error(&format!("start the scenario with `version = {VERSION}`")));
         }

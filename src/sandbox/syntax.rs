@@ -14,31 +14,22 @@ pub const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 8;
 const MAX_MINUS_SIGNS: usize = 8;
 
-/// Decodes UTF-8, or UTF-16 with a byte order mark.
-pub fn decode(bytes: &[u8], file: &str) -> Parsed<String> {
-    check_size(bytes.len(), file)?;
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
-        _ => Err(ScenarioError::new(file, None, "this is not UTF-8 or UTF-16 text; save it as UTF-8")),
+/// Takes UTF-8, or UTF-16 with a byte order mark.
+pub fn parse(bytes: &[u8], file: &str) -> Parsed<Block> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if bytes.len().max(text.len()) > MAX_BYTES {
+        return Err(ScenarioError::new(file, None, "a scenario may have at most 1 MiB"));
     }
-}
-
-pub fn parse(text: &str, file: &str) -> Parsed<Block> {
-    check_size(text.len(), file)?;
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n") + "\n";
+    if is_malformed || text.contains('\0') {
+        return Err(ScenarioError::new(file, None, "this is not UTF-8 or UTF-16 text; save it as UTF-8"));
+    }
+    let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
     check_plain(&text, file)?;
     let body = hcl::edit::parser::parse_body(&text)
         .map_err(|error| ScenarioError::new(file, Some(error.location().line()), error.message()))?;
     let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let root = Block { file: Arc::from(file), line: 1, ..Block::default() };
     fill(root, body, &line_ends)
-}
-
-fn check_size(bytes: usize, file: &str) -> Parsed<()> {
-    if bytes > MAX_BYTES {
-        return Err(ScenarioError::new(file, None, "a scenario may have at most 1 MiB"));
-    }
-    Ok(())
 }
 
 /// The HCL parser recurses on brackets and operators, so they are bounded before it runs.

@@ -10,7 +10,7 @@ const LAUNCH: &str = "ImageId=ami-00000000000000001&InstanceType=p5.48xlarge&Min
 fn cloud(settings: &str, region: &str) -> Aws {
     let text = format!("{settings}\nregion \"us-east-2\" {{\n{region}\n}}");
     let mut aws = Aws::default();
-    aws.amend(&syntax::parse(&text, "test").unwrap(), 0).unwrap();
+    aws.amend(&syntax::parse(text.as_bytes(), "test").unwrap(), 0).unwrap();
     aws
 }
 
