@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hcl::Value;
+use itertools::Itertools;
 use wildmatch::WildMatch;
 
 use super::clock::{self, Millis};
@@ -48,7 +49,7 @@ impl Block {
         let blocks_used = self.children.iter().map(|child| ("block", blocks, &child.name, child.line));
         for (kind, known, name, line) in keys_used.chain(blocks_used) {
             if !known.split_whitespace().any(|known| known == name) {
-                let known = known.split_whitespace().collect::<Vec<_>>().join(", ");
+                let known = known.split_whitespace().join(", ");
                 let known = if known.is_empty() { "none" } else { &known };
                 let message = format!("unknown {kind} `{name}`; the {kind}s allowed here are: {known}");
                 return Err(ScenarioError::new(&self.file, Some(line), &message));

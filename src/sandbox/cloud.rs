@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use axum::body::Bytes;
-use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use serde::Serialize;
 use serde_json::Value;
@@ -14,6 +13,8 @@ use super::clock::Millis;
 use super::faults::{Doom, InjectedError};
 
 pub type Tags = BTreeMap<String, String>;
+/// `None` removes the tag.
+pub type TagEdits = BTreeMap<String, Option<String>>;
 
 pub trait Cloud: Clone + 'static {
     type Request: Send + Sync;
@@ -38,8 +39,8 @@ pub trait Cloud: Clone + 'static {
 
 pub struct Reply {
     pub status: u16,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: String,
     /// `ok`, or the error code.
     pub outcome: String,
     /// How long the cloud takes to send it.
@@ -82,8 +83,7 @@ pub enum Intervention {
     Terminate,
     Stop,
     Forget,
-    /// `None` removes the tag.
-    Tags(BTreeMap<String, Option<String>>),
+    Tags(TagEdits),
     Protect(bool),
     /// To this instance type.
     Resize(String),
@@ -93,3 +93,16 @@ pub enum Intervention {
 
 /// The ID of the instance that an intervention made, if any, or why it cannot happen.
 pub type Intervened = Result<Option<String>, String>;
+
+pub fn apply_edits(tags: &mut Tags, edits: &TagEdits) {
+    tags.retain(|key, _| !edits.contains_key(key));
+    tags.extend(edits.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+}
+
+/// The members of two JSON objects. Those of `more` win.
+pub fn merged(mut item: Value, more: Value) -> Value {
+    if let (Value::Object(members), Value::Object(more)) = (&mut item, more) {
+        members.extend(more);
+    }
+    item
+}

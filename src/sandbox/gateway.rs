@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::body::{Body, Bytes};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{AppendHeaders, Html, IntoResponse, Response};
 use futures::stream;
 
 use super::clock;
@@ -47,30 +47,25 @@ async fn answer<C: Cloud>(
     request: &C::Request,
 ) -> Option<Response> {
     clock::sleep(effect.delay).await;
-    let dropped = || shared.world().calls.decide(id, "dropped");
+    let dropped = |response| {
+        shared.world().calls.decide(id, "dropped");
+        response
+    };
+    let page = |status, title: &str| {
+        let page = format!("<!DOCTYPE html><html><body><h1>{title}</h1><hr></body></html>");
+        Some((status, Html(page)).into_response())
+    };
     let hold = || shared.world().calls.hold(id);
     let mut settled = None;
     match effect.transport {
         Some(Transport::Hang) => std::future::pending().await,
-        Some(Transport::DropRequest) => {
-            dropped();
-            return None;
-        }
-        Some(Transport::Html) => {
-            dropped();
-            let page = "<!DOCTYPE html><html><body><h1>502 Bad Gateway</h1><hr></body></html>";
-            return Some((StatusCode::BAD_GATEWAY, Html(page)).into_response());
-        }
-        Some(Transport::HtmlOk) => {
-            dropped();
-            let page = "<!DOCTYPE html><html><body><h1>Sign in to continue</h1><hr></body></html>";
-            return Some(Html(page).into_response());
-        }
+        Some(Transport::DropRequest) => return dropped(None),
+        Some(Transport::Html) => return dropped(page(StatusCode::BAD_GATEWAY, "502 Bad Gateway")),
+        Some(Transport::HtmlOk) => return dropped(page(StatusCode::OK, "Sign in to continue")),
         Some(Transport::HoldBefore) => {
             let release = hold().await.ok()?;
             if !release.proceed {
-                dropped();
-                return None;
+                return dropped(None);
             }
             settled = Some(release.settled);
         }
@@ -79,22 +74,19 @@ async fn answer<C: Cloud>(
     let reply = decide(&mut shared.world(), cloud, id, effect, request);
     drop(settled);
     clock::sleep(reply.delay).await;
-    let Reply { status, headers, mut body, .. } = reply;
+    let body = Bytes::from(reply.body);
     let body = match effect.transport {
         Some(Transport::DropReply) => return None,
         Some(Transport::HoldAfter) => hold().await.ok()?.proceed.then(|| Body::from(body))?,
-        Some(Transport::Truncate) => {
-            body.truncate(body.len() / 2);
-            Body::from(body)
-        }
+        Some(Transport::Truncate) => Body::from(body.slice(..body.len() / 2)),
         Some(Transport::Oversize) => {
             let padding = std::iter::repeat_n(Bytes::from(vec![b' '; 1 << 20]), OVERSIZE_MIB);
-            let chunks = std::iter::once(Bytes::from(body)).chain(padding);
+            let chunks = std::iter::once(body).chain(padding);
             Body::from_stream(stream::iter(chunks.map(Ok::<_, io::Error>)))
         }
         _ => Body::from(body),
     };
-    Some((StatusCode::from_u16(status).ok()?, headers, body).into_response())
+    Some((StatusCode::from_u16(reply.status).ok()?, AppendHeaders(reply.headers), body).into_response())
 }
 
 fn decide<C: Cloud>(

@@ -9,6 +9,7 @@ mod control;
 mod faults;
 mod gateway;
 mod oci;
+mod region;
 mod scenario;
 mod syntax;
 #[cfg(test)]

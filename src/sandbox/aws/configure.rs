@@ -10,6 +10,7 @@ use super::reservations::{Reservation, STATES};
 use super::state::{Aws, MAIN_ACCOUNT, Settings};
 use crate::block::{Block, Parsed, set};
 use crate::clock::{DAY, Millis};
+use crate::region::region_name;
 
 impl Aws {
     pub fn amend(&mut self, block: &Block, now: Millis) -> Parsed<()> {
@@ -43,11 +44,7 @@ impl Aws {
             "zones offered not_offered opted_in default_vpc default_images deny key_pairs",
             "zone capacity quota price reservation subnet image security_group placement_group",
         )?;
-        let name = block.label().to_ascii_lowercase();
-        let is_plain = name.chars().all(|character| character.is_ascii_alphanumeric() || character == '-');
-        if !is_plain || !name.ends_with(|last: char| last.is_ascii_digit()) {
-            return Err(block.error("a region's name looks like \"us-east-2\""));
-        }
+        let name = region_name(block, "us-east-2")?;
         self.first_region.get_or_insert_with(|| name.clone());
         let layout = self.layouts.entry(name.clone()).or_insert_with(|| Layout::new(&name));
         layout.amend(block, &self.types)?;
@@ -156,10 +153,7 @@ fn add_security_group(own: &mut Holdings, block: &Block) -> Parsed<()> {
 fn ensure_placement_group(own: &mut Holdings, name: &str, strategy: &'static str) {
     if own.placement_group_named(name).is_none() {
         let id = own.new_id("pg");
-        own.placement_groups.insert(
-            id,
-            PlacementGroup { name: name.into(), strategy, tags: Default::default(), shared_by: None },
-        );
+        own.placement_groups.insert(id, PlacementGroup { name: name.into(), strategy, ..Default::default() });
     }
 }
 

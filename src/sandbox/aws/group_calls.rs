@@ -1,11 +1,13 @@
 //! The calls that list, make, change and delete security groups and placement groups.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::groups::{PlacementGroup, Rule, SecurityGroup};
 use super::instances::Meter;
 use super::listing::Listing;
 use super::query::{Answer, Checked, INVALID, Params, Refusal, require};
+use super::reservations::Reservation;
 use super::state::Ec2;
 use super::tags::{self, tag_set};
 
@@ -32,19 +34,10 @@ fn rules(permission: &Params) -> Checked<Vec<Rule>> {
         INVALID,
         "Must specify both from and to ports with TCP/UDP.",
     )?;
-    let ranges = permission
-        .structures("IpRanges")
-        .into_iter()
-        .map(|it| Rule { cidr: it.owned("CidrIp"), ..rule.clone() });
-    let groups = permission
-        .structures("Groups")
-        .into_iter()
-        .map(|it| Rule { group: it.owned("GroupId"), ..rule.clone() });
-    let ipv6_ranges = permission
-        .structures("Ipv6Ranges")
-        .into_iter()
-        .map(|it| Rule { cidr: it.owned("CidrIpv6"), ..rule.clone() });
-    Ok(ranges.chain(ipv6_ranges).chain(groups).collect())
+    let peers = |list, member| permission.structures(list).into_iter().map(move |peer| peer.owned(member));
+    let ranges = peers("IpRanges", "CidrIp").chain(peers("Ipv6Ranges", "CidrIpv6"));
+    let groups = peers("Groups", "GroupId").map(|group| Rule { group, ..rule.clone() });
+    Ok(ranges.map(|cidr| Rule { cidr, ..rule.clone() }).chain(groups).collect())
 }
 
 impl Ec2<'_> {
@@ -91,8 +84,8 @@ impl Ec2<'_> {
     }
 
     pub fn describe_security_groups(&self) -> Answer {
-        let fields = [("group-id", "/groupId"), ("group-name", "/groupName"), ("vpc-id", "/vpcId")];
-        let listing = Listing::read(self, "GroupId", 5..=1000, &fields)?;
+        let fields = "group-id group-name vpc-id";
+        let listing = Listing::read(self, "GroupId", 5..=1000, fields)?;
         listing.check_ids(|id| self.security_group(id).is_ok(), unknown_security_group)?;
         let names = self.params.list("GroupName");
         let is_named =
@@ -124,8 +117,8 @@ impl Ec2<'_> {
     }
 
     fn named_rules(&self) -> Checked<Vec<Rule>> {
-        let named =
-            self.params.structures("IpPermissions").iter().map(rules).collect::<Checked<Vec<_>>>()?.concat();
+        let named: Vec<_> =
+            self.params.structures("IpPermissions").iter().map(rules).flatten_ok().try_collect()?;
         require(!named.is_empty(), "MissingParameter", "IpPermissions must name a range or a group.")?;
         Ok(named)
     }
@@ -213,12 +206,8 @@ impl Ec2<'_> {
         let strategy = strategy.ok_or_else(|| Refusal::missing("Strategy"))?;
         let message = format!("The placement group '{name}' already exists.");
         require(self.placement_group(name).is_err(), "InvalidPlacementGroup.Duplicate", message)?;
-        let group = PlacementGroup {
-            name: name.into(),
-            strategy,
-            tags: tags::for_new(self.params, "placement-group")?,
-            shared_by: None,
-        };
+        let tags = tags::for_new(self.params, "placement-group")?;
+        let group = PlacementGroup { name: name.into(), strategy, tags, shared_by: None };
         let id = self.own.new_id("pg");
         let reply = json!({ "placementGroup": self.describe_placement_group(&id, &group) });
         self.own.placement_groups.insert(id, group);
@@ -226,13 +215,8 @@ impl Ec2<'_> {
     }
 
     pub fn describe_placement_groups(&self) -> Answer {
-        let fields = [
-            ("group-name", "/groupName"),
-            ("group-arn", "/groupArn"),
-            ("state", "/state"),
-            ("strategy", "/strategy"),
-        ];
-        let listing = Listing::read(self, "GroupId", 5..=1000, &fields)?;
+        let fields = "group-name group-arn state strategy";
+        let listing = Listing::read(self, "GroupId", 5..=1000, fields)?;
         listing.check_ids(|id| self.own.placement_groups.contains_key(id), unknown_placement_group)?;
         let names = self.params.list("GroupName");
         names.iter().try_for_each(|name| self.own_placement_group(name).map(drop))?;
@@ -246,17 +230,10 @@ impl Ec2<'_> {
     pub fn delete_placement_group(&mut self) -> Answer {
         let name = self.params.required("GroupName")?;
         let id = self.own_placement_group(name)?.0.clone();
-        let meters = self
-            .layout
-            .zones
-            .iter()
-            .map(|zone| Meter::PlacementGroup { name: name.into(), zone: zone.name.clone() });
-        let is_used = meters.map(|meter| self.own.used(&meter)).sum::<u64>() > 0
-            || self
-                .own
-                .reservations
-                .values()
-                .any(|it| it.is_live(self.now) && it.placement_group.as_deref() == Some(name));
+        let is_in_group =
+            |it: &Reservation| it.is_live(self.now) && it.placement_group.as_deref() == Some(name);
+        let is_used = self.layout.zones.iter().any(|zone| self.own.group_members(name, &zone.name) > 0)
+            || self.own.reservations.values().any(is_in_group);
         let message = format!("The placement group '{name}' is in use and may not be deleted.");
         require(!is_used, "InvalidPlacementGroup.InUse", message)?;
         self.own.placement_groups.remove(&id);

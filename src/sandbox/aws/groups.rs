@@ -56,7 +56,7 @@ impl SecurityGroup {
     }
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct PlacementGroup {
     pub name: String,
     pub strategy: &'static str,

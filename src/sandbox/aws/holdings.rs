@@ -14,7 +14,7 @@ use super::throttle::Buckets;
 use crate::clock::Millis;
 use crate::cloud::{Tags, Timing};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Subnet {
     pub zone: String,
     pub vpc: String,
@@ -23,29 +23,23 @@ pub struct Subnet {
     pub has_ipv6: bool,
     pub addresses: u64,
     pub tags: Tags,
-    pub network: Ipv4Addr,
+    /// Which /16 it has.
+    block: u8,
     issued: u32,
 }
 
 impl Subnet {
     pub fn new(zone: String, vpc: String, ordinal: usize) -> Self {
-        let network = Ipv4Addr::new(10, ordinal as u8, 0, 0);
-        Self {
-            zone,
-            vpc,
-            is_default: false,
-            is_public: false,
-            has_ipv6: false,
-            addresses: 65531,
-            tags: Tags::new(),
-            network,
-            issued: 0,
-        }
+        Self { zone, vpc, addresses: 65531, block: ordinal as u8, ..Self::default() }
+    }
+
+    pub fn network(&self) -> Ipv4Addr {
+        Ipv4Addr::new(10, self.block, 0, 0)
     }
 
     pub fn next_address(&mut self) -> Ipv4Addr {
         self.issued = self.issued % 65531 + 1;
-        Ipv4Addr::from_bits(self.network.to_bits() + 3 + self.issued)
+        Ipv4Addr::from_bits(self.network().to_bits() + 3 + self.issued)
     }
 }
 
@@ -125,6 +119,10 @@ impl Holdings {
 
     pub fn used(&self, meter: &Meter) -> u64 {
         self.meters.get(meter).copied().unwrap_or(0)
+    }
+
+    pub fn group_members(&self, name: &str, zone: &str) -> u64 {
+        self.used(&Meter::PlacementGroup { name: name.into(), zone: zone.into() })
     }
 
     pub fn free_addresses(&self, id: &str) -> u64 {

@@ -12,21 +12,10 @@ use super::state::Ec2;
 use super::tags::tag_set;
 use crate::clock;
 
-const FILTERS: [(&str, &str); 13] = [
-    ("instance-id", "/instanceId"),
-    ("instance-state-name", "/instanceState/name"),
-    ("instance-state-code", "/instanceState/code"),
-    ("instance-type", "/instanceType"),
-    ("instance-lifecycle", "/instanceLifecycle"),
-    ("availability-zone", "/placement/availabilityZone"),
-    ("availability-zone-id", "/placement/availabilityZoneId"),
-    ("placement-group-name", "/placement/groupName"),
-    ("capacity-reservation-id", "/capacityReservationId"),
-    ("client-token", "/clientToken"),
-    ("image-id", "/imageId"),
-    ("subnet-id", "/subnetId"),
-    ("vpc-id", "/vpcId"),
-];
+const FILTERS: &str = "instance-id instance-state-name=/instanceState/name \
+    instance-state-code=/instanceState/code instance-type instance-lifecycle \
+    availability-zone=/placement/availabilityZone availability-zone-id=/placement/availabilityZoneId \
+    placement-group-name=/placement/groupName capacity-reservation-id client-token image-id subnet-id vpc-id";
 
 fn unknown_instance(id: &str) -> Refusal {
     unknown_id("InvalidInstanceID", "i", id)
@@ -38,7 +27,7 @@ impl Ec2<'_> {
     }
 
     pub fn describe_instances(&self) -> Answer {
-        let listing = Listing::read(self, "InstanceId", 5..=1000, &FILTERS)?;
+        let listing = Listing::read(self, "InstanceId", 5..=1000, FILTERS)?;
         listing.check_ids(|id| self.listed_instance(id).is_some(), unknown_instance)?;
         let ids: BTreeSet<&String> = listing.ids().iter().collect();
         let candidates: Box<dyn Iterator<Item = &Instance>> = if ids.is_empty() {

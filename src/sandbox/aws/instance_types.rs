@@ -74,7 +74,9 @@ pub struct InstanceType {
     accelerator: Option<Accelerator>,
 }
 
-pub fn builtin() -> BTreeMap<String, InstanceType> {
+pub type InstanceTypes = BTreeMap<String, InstanceType>;
+
+pub fn builtin() -> InstanceTypes {
     let rows = include_str!("instance_types.txt").lines().filter(|line| !line.starts_with('#'));
     rows.filter_map(InstanceType::from_row).map(|kind| (kind.name.clone(), kind)).collect()
 }

@@ -1,6 +1,6 @@
 //! The network interfaces of a launch, and EC2's rules for cards, EFA and public addresses.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use super::holdings::Subnet;
 use super::instance_types::InstanceType;
@@ -66,12 +66,8 @@ fn check_cards(interfaces: &[Interface], kind: &InstanceType) -> Checked<()> {
         INVALID,
         "The primary network interface must be on card 0, device 0, and not efa-only.",
     )?;
-    let places: BTreeSet<_> = interfaces.iter().map(|interface| (interface.card, interface.device)).collect();
-    require(
-        places.len() == interfaces.len(),
-        INVALID,
-        "Each network interface requires a unique device index.",
-    )?;
+    let is_unique = interfaces.iter().map(|interface| (interface.card, interface.device)).all_unique();
+    require(is_unique, INVALID, "Each network interface requires a unique device index.")?;
     let efas = |interfaces: &[Interface]| {
         interfaces.iter().filter(|interface| interface.kind != "interface").count() as u64
     };

@@ -7,7 +7,7 @@ use super::instance_types::InstanceType;
 use super::instances::{Instance, Market, State, USER_SHUTDOWN};
 use super::state::Aws;
 use crate::clock::Millis;
-use crate::cloud::{Intervened, Intervention};
+use crate::cloud::{Intervened, Intervention, apply_edits};
 
 impl Aws {
     pub fn intervene(&mut self, id: &str, intervention: &Intervention, now: Millis) -> Option<Intervened> {
@@ -30,12 +30,7 @@ impl Aws {
                 instance.enter(State::Stopped, now);
                 instance.reason = Some(USER_SHUTDOWN.into());
             }
-            Intervention::Tags(edits) => {
-                instance.tags.retain(|key, _| !edits.contains_key(key));
-                instance
-                    .tags
-                    .extend(edits.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
-            }
+            Intervention::Tags(edits) => apply_edits(&mut instance.tags, edits),
             Intervention::Protect(true) if instance.market == Market::Spot => {
                 return Some(Err("a spot instance cannot be protected; use another market".into()));
             }

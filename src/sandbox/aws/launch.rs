@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::group_calls::unknown_placement_group;
 use super::holdings::Receipt;
 use super::instance_types::{InstanceType, family_of};
-use super::instances::{Batch, Instance, Interface, LaunchSettings, Market, Meter, State};
+use super::instances::{Batch, Instance, Interface, LaunchSettings, Market, State};
 use super::interfaces;
 use super::layout::{Pool, Zone};
 use super::query::{Answer, COMBINATION, Checked, INVALID, Params, Refusal, require};
@@ -208,8 +210,7 @@ impl<'a> Ec2<'a> {
             COMBINATION,
             "Capacity Blocks do not support placement groups.",
         )?;
-        let members =
-            |zone: &str| self.own.used(&Meter::PlacementGroup { name: name.clone(), zone: zone.into() });
+        let members = |zone: &str| self.own.group_members(name, zone);
         match self.placement_group(name)?.1.strategy {
             "cluster" => {
                 let message = format!(
@@ -335,7 +336,7 @@ impl<'a> Ec2<'a> {
         let subnets =
             interfaces.iter().filter(|interface| interface.has_address()).map(|interface| &interface.subnet);
         let mut room = order.max_count;
-        for (id, per_instance) in itertools::Itertools::counts(subnets) {
+        for (id, per_instance) in subnets.counts() {
             room = room.min(self.own.free_addresses(id) / per_instance as u64);
             let message = format!(
                 "There are not enough free addresses in subnet '{id}' to satisfy the requested number of instances."

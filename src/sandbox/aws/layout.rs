@@ -1,13 +1,15 @@
 //! A region as the scenario lays it out: zones, what they offer, capacity, quotas and prices.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 
+use itertools::Itertools;
 use wildmatch::WildMatch;
 
-use super::instance_types::{FAMILIES, InstanceType};
+use super::instance_types::{FAMILIES, InstanceType, InstanceTypes};
 use super::query::{Checked, Params, Refusal};
-use crate::block::{Block, Parsed, any_matches, glob, set};
+use crate::block::{Block, Parsed, glob, set};
+use crate::region::{Offering, ZoneRule, listed_zones, ruling};
 
 const AMPLE_VCPUS: u64 = 10_000_000;
 const SPOT_SHARE_OF_LIST_PRICE: f64 = 0.4;
@@ -25,25 +27,6 @@ pub enum Pool {
 
 pub const POOLS: [(&str, Pool); 2] = [("on_demand", Pool::OnDemand), ("spot", Pool::Spot)];
 
-#[derive(Clone, Default)]
-struct Offering {
-    only: Option<Vec<WildMatch>>,
-    except: Vec<WildMatch>,
-}
-
-impl Offering {
-    fn amend(&mut self, block: &Block) -> Parsed<()> {
-        set(&mut self.only, block.globs("offered")?);
-        set(&mut self.except, block.globs("not_offered")?);
-        Ok(())
-    }
-
-    fn includes(&self, instance_type: &str) -> bool {
-        self.only.as_ref().is_none_or(|only| any_matches(only, instance_type))
-            && !any_matches(&self.except, instance_type)
-    }
-}
-
 #[derive(Clone)]
 pub struct Zone {
     pub name: String,
@@ -51,20 +34,10 @@ pub struct Zone {
     offering: Offering,
 }
 
-/// A value for some types in some zones. The last rule that matches wins.
-#[derive(Clone)]
-struct Rule<T> {
-    types: WildMatch,
-    zones: Option<Vec<String>>,
-    value: T,
-}
+type Rule<T> = ZoneRule<String, T>;
 
 fn lookup<T: Copy>(rules: Option<&Vec<Rule<T>>>, instance_type: &str, zone: &str) -> Option<T> {
-    let applies = |rule: &&Rule<T>| {
-        rule.types.matches(instance_type)
-            && rule.zones.as_ref().is_none_or(|zones| zones.iter().any(|it| it == zone))
-    };
-    rules?.iter().rfind(applies).map(|rule| rule.value)
+    ruling(rules?, instance_type, zone, |value| Some(*value))
 }
 
 #[derive(Clone, Default)]
@@ -121,8 +94,8 @@ impl Layout {
     pub fn zone_name(&self, block: &Block, key: &str, zone: &str) -> Parsed<String> {
         let name = self.letter(zone).map(|letter| self.new_zone(letter).name);
         name.filter(|name| self.zone(name).is_some()).ok_or_else(|| {
-            let zones: Vec<&str> = self.zones.iter().map(|zone| zone.name.as_str()).collect();
-            block.error_at(key, &format!("names \"{zone}\", and the region has only {}", zones.join(", ")))
+            let zones = self.zones.iter().map(|zone| &zone.name).join(", ");
+            block.error_at(key, &format!("names \"{zone}\", and the region has only {zones}"))
         })
     }
 
@@ -174,7 +147,7 @@ impl Layout {
             .unwrap_or_else(|| Some(self.list_price(kind)? * SPOT_SHARE_OF_LIST_PRICE))
     }
 
-    pub fn amend(&mut self, block: &Block, types: &BTreeMap<String, InstanceType>) -> Parsed<()> {
+    pub fn amend(&mut self, block: &Block, types: &InstanceTypes) -> Parsed<()> {
         set(&mut self.opted_in, block.flag("opted_in")?);
         set(&mut self.default_vpc, block.flag("default_vpc")?);
         set(&mut self.default_images, block.flag("default_images")?);
@@ -205,8 +178,7 @@ impl Layout {
 
     fn amend_zones(&mut self, block: &Block) -> Parsed<()> {
         if let Some(names) = block.texts("zones")? {
-            let letters: Option<std::collections::BTreeSet<u8>> =
-                names.iter().map(|name| self.letter(name)).collect();
+            let letters: Option<BTreeSet<u8>> = names.iter().map(|name| self.letter(name)).collect();
             let letters = letters
                 .filter(|letters| !letters.is_empty())
                 .ok_or_else(|| block.error_at("zones", "must list letters, such as [\"a\", \"b\"]"))?;
@@ -226,36 +198,27 @@ impl Layout {
 
     fn amend_quota(&mut self, block: &Block) -> Parsed<()> {
         block.allow(1, "on_demand spot", "")?;
-        let names = FAMILIES.map(|family| family.name);
-        let pattern = glob(block.label());
-        if !names.iter().any(|name| pattern.matches(name)) {
+        let (names, pattern) = (FAMILIES.map(|family| family.name), glob(block.label()));
+        let families: Vec<_> = names.into_iter().filter(|name| pattern.matches(name)).collect();
+        if families.is_empty() {
             return Err(block.error(&format!("a quota's family is one of: {}", names.join(", "))));
         }
         for (key, pool) in POOLS {
             if let Some(vcpus) = block.count(key)? {
-                self.quotas.extend(
-                    names.iter().filter(|name| pattern.matches(name)).map(|name| ((*name, pool), vcpus)),
-                );
+                self.quotas.extend(families.iter().map(|name| ((*name, pool), vcpus)));
             }
         }
         Ok(())
     }
 
-    fn rule<T>(
-        &self,
-        block: &Block,
-        known: &BTreeMap<String, InstanceType>,
-        value: Option<T>,
-    ) -> Parsed<Option<Rule<T>>> {
+    fn rule<T>(&self, block: &Block, known: &InstanceTypes, value: Option<T>) -> Parsed<Option<Rule<T>>> {
         let types = glob(block.label());
         if !known.keys().any(|name| types.matches(name)) {
             let message =
                 format!("no instance type matches \"{types}\"; add one with an `instance_type` block");
             return Err(block.error(&message));
         }
-        let full_names =
-            |zones: Vec<String>| zones.iter().map(|zone| self.zone_name(block, "zones", zone)).collect();
-        let zones = block.texts("zones")?.map(full_names).transpose()?;
-        Ok(value.map(|value| Rule { types, zones, value }))
+        let zones = listed_zones(block, |zone| self.zone_name(block, "zones", zone))?;
+        Ok(value.map(|values| Rule { pattern: types, zones, values }))
     }
 }

@@ -30,9 +30,18 @@ fn pattern(value: &str) -> Pattern {
 
 enum Subject {
     /// A JSON pointer into the item as it is sent.
-    Field(&'static str),
+    Field(String),
     Tag(String),
     TagKey,
+}
+
+/// The field that a filter looks at, if it is among the space-separated `fields`.
+/// Most are named for their field: `subnet-id` is short for `subnet-id=/subnetId`.
+fn pointer_of(filter: &str, fields: &str) -> Option<String> {
+    let field = fields.split_whitespace().find(|field| field.split('=').next() == Some(filter))?;
+    let capitalized = |word: &str| word[..1].to_ascii_uppercase() + &word[1..];
+    let camel_case = || field.split('-').map(str::to_owned).reduce(|name, word| name + &capitalized(&word));
+    field.split_once('=').map(|(_, pointer)| pointer.into()).or_else(|| Some(format!("/{}", camel_case()?)))
 }
 
 pub struct Listing {
@@ -45,13 +54,8 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// `fields` maps the names of filters to JSON pointers. `ids` is the parameter that lists IDs.
-    pub fn read(
-        ec2: &Ec2,
-        ids: &str,
-        sizes: RangeInclusive<u64>,
-        fields: &[(&str, &'static str)],
-    ) -> Checked<Self> {
+    /// `ids` is the parameter that lists IDs. `fields` lists the filters, as [`pointer_of`] reads them.
+    pub fn read(ec2: &Ec2, ids: &str, sizes: RangeInclusive<u64>, fields: &str) -> Checked<Self> {
         let params = ec2.params;
         let requested = params.structures("Filter");
         require(requested.len() <= 50, "FilterLimitExceeded", "The maximum number of filters is 50")?;
@@ -69,9 +73,9 @@ impl Listing {
                 "FilterLimitExceeded",
                 "The maximum length for a filter value is 255 characters",
             )?;
-            let subject = match (name.strip_prefix("tag:"), fields.iter().find(|(known, _)| *known == name)) {
+            let subject = match (name.strip_prefix("tag:"), pointer_of(name, fields)) {
                 (Some(key), _) => Subject::Tag(key.to_owned()),
-                (_, Some((_, pointer))) => Subject::Field(pointer),
+                (_, Some(pointer)) => Subject::Field(pointer),
                 _ if name == "tag-key" => Subject::TagKey,
                 _ => return Err(Refusal::invalid(format!("The filter '{name}' is invalid"))),
             };

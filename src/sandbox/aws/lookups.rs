@@ -11,8 +11,8 @@ use crate::cloud::Tags;
 
 impl Ec2<'_> {
     pub fn describe_regions(&self) -> Answer {
-        let fields = [("region-name", "/regionName"), ("opt-in-status", "/optInStatus")];
-        let listing = Listing::read(self, "RegionName", 5..=1000, &fields)?;
+        let fields = "region-name opt-in-status";
+        let listing = Listing::read(self, "RegionName", 5..=1000, fields)?;
         let lists_all = self.params.flag("AllRegions")? == Some(true);
         let current = Some(self.layout).filter(|layout| !self.layouts.contains_key(&layout.name));
         let regions = self.layouts.values().chain(current);
@@ -28,15 +28,8 @@ impl Ec2<'_> {
     }
 
     pub fn describe_zones(&self) -> Answer {
-        let fields = [
-            ("zone-name", "/zoneName"),
-            ("zone-id", "/zoneId"),
-            ("zone-type", "/zoneType"),
-            ("state", "/zoneState"),
-            ("region-name", "/regionName"),
-            ("opt-in-status", "/optInStatus"),
-        ];
-        let listing = Listing::read(self, "ZoneName", 5..=1000, &fields)?;
+        let fields = "zone-name zone-id zone-type state=/zoneState region-name opt-in-status";
+        let listing = Listing::read(self, "ZoneName", 5..=1000, fields)?;
         let unknown = |name: &str| Refusal::invalid(format!("Invalid availability zone: [{name}]"));
         listing.check_ids(|name| self.layout.zone(name).is_some(), unknown)?;
         let ids = self.params.list("ZoneId");
@@ -57,18 +50,13 @@ impl Ec2<'_> {
     }
 
     pub fn describe_instance_types(&self) -> Answer {
-        let fields = [
-            ("instance-type", "/instanceType"),
-            ("bare-metal", "/bareMetal"),
-            ("current-generation", "/currentGeneration"),
-            ("supported-usage-class", "/supportedUsageClasses"),
-            ("processor-info.supported-architecture", "/processorInfo/supportedArchitectures"),
-            ("network-info.efa-supported", "/networkInfo/efaSupported"),
-            ("instance-storage-supported", "/instanceStorageSupported"),
-            ("vcpu-info.default-vcpus", "/vCpuInfo/defaultVCpus"),
-            ("memory-info.size-in-mib", "/memoryInfo/sizeInMiB"),
-        ];
-        let listing = Listing::read(self, "InstanceType", 5..=100, &fields)?.at_most(100);
+        let fields = "instance-type bare-metal current-generation \
+                      supported-usage-class=/supportedUsageClasses \
+                      processor-info.supported-architecture=/processorInfo/supportedArchitectures \
+                      network-info.efa-supported=/networkInfo/efaSupported instance-storage-supported \
+                      vcpu-info.default-vcpus=/vCpuInfo/defaultVCpus \
+                      memory-info.size-in-mib=/memoryInfo/sizeInMiB";
+        let listing = Listing::read(self, "InstanceType", 5..=100, fields)?.at_most(100);
         require(listing.ids().len() <= 100, INVALID, "At most 100 instance types can be named.")?;
         let is_offered = |name: &str| self.types.contains_key(name) && self.layout.offers(name);
         let unknown: Vec<&str> =
@@ -81,8 +69,8 @@ impl Ec2<'_> {
     }
 
     pub fn describe_offerings(&self) -> Answer {
-        let fields = [("instance-type", "/instanceType"), ("location", "/location")];
-        let listing = Listing::read(self, "", 5..=1000, &fields)?.at_most(1000);
+        let fields = "instance-type location";
+        let listing = Listing::read(self, "", 5..=1000, fields)?.at_most(1000);
         let location_types = ["region", "availability-zone", "availability-zone-id"];
         let location_type = self.params.choice("LocationType", &location_types)?.unwrap_or("region");
         let mut offerings = std::collections::BTreeMap::new();
@@ -102,13 +90,8 @@ impl Ec2<'_> {
     }
 
     pub fn describe_vpcs(&self) -> Answer {
-        let fields = [
-            ("vpc-id", "/vpcId"),
-            ("is-default", "/isDefault"),
-            ("isDefault", "/isDefault"),
-            ("state", "/state"),
-        ];
-        let listing = Listing::read(self, "VpcId", 5..=1000, &fields)?;
+        let fields = "vpc-id is-default isDefault state";
+        let listing = Listing::read(self, "VpcId", 5..=1000, fields)?;
         let vpcs = self.own.vpcs();
         listing.check_ids(|id| vpcs.contains(id), |id| Refusal::not_found("InvalidVpcID", id))?;
         let items = vpcs.iter().filter(|id| listing.wants(id, &Tags::new())).map(|id| {
@@ -125,17 +108,9 @@ impl Ec2<'_> {
     }
 
     pub fn describe_subnets(&self) -> Answer {
-        let fields = [
-            ("subnet-id", "/subnetId"),
-            ("vpc-id", "/vpcId"),
-            ("state", "/state"),
-            ("availability-zone", "/availabilityZone"),
-            ("availability-zone-id", "/availabilityZoneId"),
-            ("default-for-az", "/defaultForAz"),
-            ("defaultForAz", "/defaultForAz"),
-            ("map-public-ip-on-launch", "/mapPublicIpOnLaunch"),
-        ];
-        let listing = Listing::read(self, "SubnetId", 5..=1000, &fields)?;
+        let fields = "subnet-id vpc-id state availability-zone availability-zone-id default-for-az \
+                      defaultForAz map-public-ip-on-launch";
+        let listing = Listing::read(self, "SubnetId", 5..=1000, fields)?;
         listing.ids().iter().try_for_each(|id| self.subnet(id).map(drop))?;
         let items = self.own.subnets.iter().filter(|(id, subnet)| listing.wants(id, &subnet.tags)).map(
             |(id, subnet)| {
@@ -144,7 +119,7 @@ impl Ec2<'_> {
                     "vpcId": subnet.vpc,
                     "state": "available",
                     "ownerId": self.own.account,
-                    "cidrBlock": format!("{}/16", subnet.network),
+                    "cidrBlock": format!("{}/16", subnet.network()),
                     "availabilityZone": subnet.zone,
                     "availabilityZoneId": self.layout.zone_id(&subnet.zone),
                     "availableIpAddressCount": self.own.free_addresses(id),
@@ -159,13 +134,8 @@ impl Ec2<'_> {
     }
 
     pub fn describe_images(&self) -> Answer {
-        let fields = [
-            ("image-id", "/imageId"),
-            ("name", "/name"),
-            ("architecture", "/architecture"),
-            ("state", "/imageState"),
-        ];
-        let listing = Listing::read(self, "ImageId", 5..=1000, &fields)?;
+        let fields = "image-id name architecture state=/imageState";
+        let listing = Listing::read(self, "ImageId", 5..=1000, fields)?;
         listing
             .check_ids(|id| self.own.images.contains_key(id), |id| unknown_id("InvalidAMIID", "ami", id))?;
         let images =
@@ -198,13 +168,8 @@ impl Ec2<'_> {
 
     /// The history holds one price per type and zone: the one in force.
     pub fn describe_spot_prices(&self) -> Answer {
-        let fields = [
-            ("instance-type", "/instanceType"),
-            ("availability-zone", "/availabilityZone"),
-            ("availability-zone-id", "/availabilityZoneId"),
-            ("product-description", "/productDescription"),
-        ];
-        let listing = Listing::read(self, "", 1..=1000, &fields)?.at_most(1000);
+        let fields = "instance-type availability-zone availability-zone-id product-description";
+        let listing = Listing::read(self, "", 1..=1000, fields)?.at_most(1000);
         self.params.time("StartTime")?;
         let only_zone = self.layout.requested_zone(self.params, "AvailabilityZone")?;
         let (names, products) = (self.params.list("InstanceType"), self.params.list("ProductDescription"));

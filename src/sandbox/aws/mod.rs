@@ -30,6 +30,7 @@ mod wire;
 
 use axum::body::Bytes;
 use axum::http::request::Parts;
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::block::any_matches;
@@ -92,7 +93,7 @@ impl Cloud for Aws {
 impl Aws {
     pub fn environment(&self, url: &str) -> Vec<(String, String)> {
         let region = self.first_region.as_deref().unwrap_or("us-east-1");
-        let declared = self.layouts.keys().map(String::as_str).collect::<Vec<_>>().join(",");
+        let declared = self.layouts.keys().join(",");
         let variables = [
             ("GPUFLEET_SANDBOX_REGIONS", declared.as_str()),
             ("AWS_ENDPOINT_URL", url),

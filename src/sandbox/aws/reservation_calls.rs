@@ -11,19 +11,8 @@ use super::tags::{self, tag_set};
 use crate::clock::{self, DAY, HOUR, MINUTE};
 use crate::cloud::Tags;
 
-const FILTERS: [(&str, &str); 11] = [
-    ("instance-type", "/instanceType"),
-    ("owner-id", "/ownerId"),
-    ("instance-platform", "/instancePlatform"),
-    ("availability-zone", "/availabilityZone"),
-    ("tenancy", "/tenancy"),
-    ("state", "/state"),
-    ("start-date", "/startDate"),
-    ("end-date", "/endDate"),
-    ("end-date-type", "/endDateType"),
-    ("instance-match-criteria", "/instanceMatchCriteria"),
-    ("placement-group-arn", "/placementGroupArn"),
-];
+const FILTERS: &str = "instance-type owner-id instance-platform availability-zone tenancy state start-date \
+    end-date end-date-type instance-match-criteria placement-group-arn";
 const BLOCK_END_OF_DAY: i64 = 11 * HOUR + 30 * MINUTE;
 const BLOCK_SHARE_OF_LIST_PRICE: f64 = 0.6;
 const BLOCK_PRICE_WITHOUT_LIST_PRICE: f64 = 40.0;
@@ -74,7 +63,7 @@ impl Ec2<'_> {
     }
 
     pub fn describe_reservations(&self) -> Answer {
-        let listing = Listing::read(self, "CapacityReservationId", 1..=1000, &FILTERS)?;
+        let listing = Listing::read(self, "CapacityReservationId", 1..=1000, FILTERS)?;
         listing.check_ids(|id| self.reservation(id).is_ok(), unknown_reservation)?;
         let wanted = self
             .own
@@ -203,6 +192,6 @@ impl Ec2<'_> {
             });
             (index.to_string(), item)
         });
-        Ok(Listing::read(self, "", 1..=1000, &[])?.page("capacityBlockOfferingSet", offerings))
+        Ok(Listing::read(self, "", 1..=1000, "")?.page("capacityBlockOfferingSet", offerings))
     }
 }

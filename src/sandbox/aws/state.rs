@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use wildmatch::WildMatch;
 
 use super::holdings::Holdings;
-use super::instance_types::{self, InstanceType};
+use super::instance_types::{self, InstanceTypes};
 use super::layout::Layout;
 use super::query::Params;
 use crate::clock::Millis;
@@ -30,7 +30,7 @@ pub struct Settings {
 #[derive(Clone)]
 pub struct Aws {
     pub settings: Settings,
-    pub types: BTreeMap<String, InstanceType>,
+    pub types: InstanceTypes,
     /// The regions that the scenario declares.
     pub layouts: BTreeMap<String, Layout>,
     pub first_region: Option<String>,
@@ -46,7 +46,7 @@ pub struct Ec2<'a> {
     pub doom: Option<&'a Doom>,
     pub now: Millis,
     pub settings: &'a Settings,
-    pub types: &'a BTreeMap<String, InstanceType>,
+    pub types: &'a InstanceTypes,
     pub layouts: &'a BTreeMap<String, Layout>,
     pub layout: &'a Layout,
     pub own: &'a mut Holdings,

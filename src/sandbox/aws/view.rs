@@ -1,5 +1,6 @@
 //! AWS as the control routes see it. Listing lag and permissions do not apply here.
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -8,15 +9,14 @@ use super::instances::{Instance, Market};
 use super::reservations::Reservation;
 use super::state::Aws;
 use crate::clock::{self, Millis};
-use crate::cloud::Snapshot;
+use crate::cloud::{Snapshot, merged};
 
 impl Aws {
     pub fn show(&mut self, snapshot: &mut Snapshot, now: Millis) {
         self.advance(now);
         for own in self.holdings.values() {
-            let mut instances: Vec<&Instance> = own.instances.values().collect();
-            instances.sort_by_key(|instance| instance.serial);
-            snapshot.instances.extend(instances.into_iter().map(|instance| show_instance(own, instance)));
+            let instances = own.instances.values().sorted_by_key(|instance| instance.serial);
+            snapshot.instances.extend(instances.map(|instance| show_instance(own, instance)));
             let reservations = own.reservations.iter().filter(|(_, reservation)| !reservation.is_forgotten);
             snapshot.reservations.extend(reservations.map(|(id, it)| show_reservation(own, id, it, now)));
             let groups = own.security_groups.iter().filter(|(_, group)| group.name != "default");
@@ -29,11 +29,7 @@ impl Aws {
 }
 
 fn located(own: &Holdings, id: &str, fields: impl Serialize) -> Value {
-    let mut item = json!(fields);
-    for (name, value) in [("id", id), ("cloud", "aws"), ("account", &own.account), ("region", &own.region)] {
-        item[name] = json!(value);
-    }
-    item
+    merged(json!(fields), json!({ "id": id, "cloud": "aws", "account": own.account, "region": own.region }))
 }
 
 fn show_instance(own: &Holdings, instance: &Instance) -> Value {
@@ -44,29 +40,25 @@ fn show_instance(own: &Holdings, instance: &Instance) -> Value {
         Market::CapacityBlock => "capacity-block",
         Market::Spot => "spot",
     };
-    let mut item = located(own, &instance.id, &batch.settings);
-    let facts = [
-        ("zone", json!(batch.zone)),
-        ("instance_type", json!(batch.instance_type)),
-        ("market", json!(market)),
-        ("reservation_id", json!(instance.reservation_id)),
-        ("state", json!(instance.state.name())),
-        ("state_reason", json!(instance.state_reason())),
-        ("protected", json!(instance.is_protected)),
-        ("launched_at", json!(clock::format(batch.launched_at))),
-        ("tags", json!(instance.tags)),
-        ("subnet", json!(batch.subnet)),
-        ("vpc", json!(batch.vpc)),
-        ("security_groups", json!(batch.security_groups())),
-        ("interfaces", json!(batch.interfaces)),
-        ("placement_group", json!(batch.placement_group)),
-        ("private_ip", json!(instance.private_ip())),
-        ("public_ip", json!(instance.public_ip())),
-    ];
-    for (name, value) in facts {
-        item[name] = value;
-    }
-    item
+    let facts = json!({
+        "zone": batch.zone,
+        "instance_type": batch.instance_type,
+        "market": market,
+        "reservation_id": instance.reservation_id,
+        "state": instance.state.name(),
+        "state_reason": instance.state_reason(),
+        "protected": instance.is_protected,
+        "launched_at": clock::format(batch.launched_at),
+        "tags": instance.tags,
+        "subnet": batch.subnet,
+        "vpc": batch.vpc,
+        "security_groups": batch.security_groups(),
+        "interfaces": batch.interfaces,
+        "placement_group": batch.placement_group,
+        "private_ip": instance.private_ip(),
+        "public_ip": instance.public_ip(),
+    });
+    merged(located(own, &instance.id, &batch.settings), facts)
 }
 
 fn show_reservation(own: &Holdings, id: &str, reservation: &Reservation, now: Millis) -> Value {

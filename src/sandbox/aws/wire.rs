@@ -1,7 +1,6 @@
 //! AWS's protocols: the EC2, IAM and STS Query APIs with XML replies, and JSON 1.1.
 
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, header};
 use serde_json::{Value, json};
 
 use super::query::{Answer, Params, Refusal};
@@ -64,10 +63,8 @@ impl Request {
             }
             answer => ("text/xml;charset=UTF-8", self.xml(answer)),
         };
-        let mut headers = HeaderMap::new();
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-        headers.insert("x-amzn-requestid", HeaderValue::from_static(REQUEST_ID));
-        Reply { status, headers, body: body.into_bytes(), outcome, delay: 0 }
+        let headers = vec![("content-type", content_type.into()), ("x-amzn-requestid", REQUEST_ID.into())];
+        Reply { status, headers, body, outcome, delay: 0 }
     }
 
     fn xml(&self, answer: Answer) -> String {

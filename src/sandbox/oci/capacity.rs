@@ -4,11 +4,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::holdings::Meter;
-use super::layout::ruling;
 use super::refusal::{Answer, Checked, Refusal, Success, require};
 use super::shapes::Shape;
 use super::state::Api;
 use crate::clock::{self, MINUTE};
+use crate::region::ruling;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use super::details::{Details, check_name};
 use super::holdings::{Cluster, Meter, serial_in};
-use super::layout::ruling;
 use super::refusal::{Answer, Checked, Content, Refusal, Success, require};
 use super::shapes::Shape;
 use super::state::Api;
 use super::tags::{self, DefinedTags};
 use crate::clock;
 use crate::cloud::Tags;
+use crate::region::ruling;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

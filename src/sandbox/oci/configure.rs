@@ -1,13 +1,16 @@
 //! Applies a scenario's `oci` block.
 
+use itertools::Itertools;
+
 use super::holdings::FAULT_DOMAINS;
 use super::images::Image;
-use super::layout::{Capacity, Layout, Limit, Offer, Reservation, Rule, Slots, Subnet, VcnMember, Zone};
+use super::layout::{Capacity, Layout, Limit, Reservation, Slots, Subnet, VcnMember, Zone};
 use super::reservations::STATES;
 use super::shapes::{Shape, Shapes};
 use super::state::{Oci, Settings};
 use crate::block::{Block, Parsed, glob, set};
 use crate::clock::Millis;
+use crate::region::{ZoneRule, listed_zones, region_name};
 
 impl Oci {
     pub fn amend(&mut self, block: &Block, now: Millis) -> Parsed<()> {
@@ -26,12 +29,7 @@ impl Oci {
                 .amend(shape)?;
         }
         for region in block.blocks("region") {
-            let name = region.label().to_ascii_lowercase();
-            let is_plain =
-                name.chars().all(|character| character.is_ascii_alphanumeric() || character == '-');
-            if !is_plain || !name.ends_with(|last: char| last.is_ascii_digit()) {
-                return Err(region.error("a region's name looks like \"us-ashburn-1\""));
-            }
+            let name = region_name(region, "us-ashburn-1")?;
             self.home.get_or_insert_with(|| name.clone());
             let layout = self.layouts.entry(name.clone()).or_default();
             if !layout.is_declared {
@@ -58,14 +56,6 @@ impl Settings {
         set(&mut self.compartments, block.texts("compartments")?);
         set(&mut self.allow, block.globs("allow")?);
         set(&mut self.deny, block.globs("deny")?);
-        Ok(())
-    }
-}
-
-impl Offer {
-    fn amend(&mut self, block: &Block) -> Parsed<()> {
-        set(&mut self.offered, block.globs("offered")?);
-        set(&mut self.not_offered, block.globs("not_offered")?);
         Ok(())
     }
 }
@@ -132,26 +122,20 @@ impl Layout {
     }
 
     fn known_zone(&self, block: &Block, key: &str, name: &str) -> Parsed<u8> {
-        zone_number(name).filter(|number| self.zones.iter().any(|zone| zone.number == *number)).ok_or_else(
-            || {
-                let known: Vec<_> = self.zones.iter().map(|zone| format!("AD-{}", zone.number)).collect();
-                block.error_at(key, &format!("names {name}, and the region has only {}", known.join(", ")))
-            },
-        )
+        let numbers = || self.zones.iter().map(|zone| zone.number);
+        numbers().find(|number| Some(*number) == zone_number(name)).ok_or_else(|| {
+            let known = numbers().map(|number| format!("AD-{number}")).join(", ");
+            block.error_at(key, &format!("names {name}, and the region has only {known}"))
+        })
     }
 
     fn zone_key(&self, block: &Block) -> Parsed<Option<u8>> {
         block.text("zone")?.map(|name| self.known_zone(block, "zone", &name)).transpose()
     }
 
-    fn rule<T>(&self, block: &Block, values: T) -> Parsed<Rule<T>> {
-        let numbers =
-            |names: Vec<String>| names.iter().map(|name| self.known_zone(block, "zones", name)).collect();
-        Ok(Rule {
-            pattern: glob(block.label()),
-            zones: block.texts("zones")?.map(numbers).transpose()?,
-            values,
-        })
+    fn rule<T>(&self, block: &Block, values: T) -> Parsed<ZoneRule<u8, T>> {
+        let zones = listed_zones(block, |name| self.known_zone(block, "zones", name))?;
+        Ok(ZoneRule { pattern: glob(block.label()), zones, values })
     }
 
     fn amend_zone(&mut self, block: &Block) -> Parsed<()> {

@@ -7,7 +7,7 @@ use super::launch::addresses;
 use super::shapes::Shapes;
 use super::state::Oci;
 use crate::clock::Millis;
-use crate::cloud::{Intervened, Intervention};
+use crate::cloud::{Intervened, Intervention, apply_edits};
 
 impl Oci {
     pub fn intervene(&mut self, id: &str, intervention: &Intervention, now: Millis) -> Option<Intervened> {
@@ -29,12 +29,7 @@ impl Oci {
                 own.instances.remove(&serial);
             }
             Intervention::Tags(edits) => {
-                for (key, value) in edits {
-                    match value {
-                        Some(value) => instance.tags.insert(key.clone(), value.clone()),
-                        None => instance.tags.remove(key),
-                    };
-                }
+                apply_edits(&mut instance.tags, edits);
                 instance.etag += 1;
             }
             Intervention::Protect(_) => {

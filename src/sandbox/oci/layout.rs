@@ -6,31 +6,18 @@ use wildmatch::WildMatch;
 
 use super::images::{self, Image};
 use super::names::{default_subnet, ocid};
-use crate::block::{any_matches, glob};
+use crate::block::glob;
 use crate::cloud::Tags;
+use crate::region::{Offering, ZoneRule, ruling};
 
 const AMPLE: u64 = 1_000_000;
 
 #[derive(Clone, Default)]
-pub struct Offer {
-    pub offered: Option<Vec<WildMatch>>,
-    pub not_offered: Vec<WildMatch>,
-}
-
-#[derive(Clone, Default)]
 pub struct Zone {
     pub number: u8,
-    pub offer: Offer,
+    pub offer: Offering,
     /// Shapes that it lists, and answers 404 for at launch.
     pub not_launchable: Vec<WildMatch>,
-}
-
-/// Values for the shapes or limits that match, in some domains.
-#[derive(Clone)]
-pub struct Rule<T> {
-    pub pattern: WildMatch,
-    pub zones: Option<Vec<u8>>,
-    pub values: T,
 }
 
 #[derive(Clone)]
@@ -101,31 +88,16 @@ pub struct Layout {
     pub is_declared: bool,
     pub subscription: &'static str,
     pub zones: Vec<Zone>,
-    pub offer: Offer,
+    pub offer: Offering,
     pub deny: Vec<WildMatch>,
-    pub capacity: Vec<Rule<Capacity>>,
-    pub limits: Vec<Rule<Limit>>,
+    pub capacity: Vec<ZoneRule<u8, Capacity>>,
+    pub limits: Vec<ZoneRule<u8, Limit>>,
     pub has_default_subnet: bool,
     pub has_default_images: bool,
     pub subnets: BTreeMap<String, Subnet>,
     pub security_groups: BTreeMap<String, VcnMember>,
     pub images: BTreeMap<String, Image>,
     pub reservations: BTreeMap<String, Reservation>,
-}
-
-impl Offer {
-    fn includes(&self, shape: &str) -> bool {
-        !any_matches(&self.not_offered, shape)
-            && self.offered.as_ref().is_none_or(|it| any_matches(it, shape))
-    }
-}
-
-/// The value from the last rule that has one.
-pub fn ruling<T, V>(rules: &[Rule<T>], name: &str, zone: u8, pick: impl Fn(&T) -> Option<V>) -> Option<V> {
-    let applies = |rule: &&Rule<T>| {
-        rule.pattern.matches(name) && rule.zones.as_ref().is_none_or(|zones| zones.contains(&zone))
-    };
-    rules.iter().rev().filter(applies).find_map(|rule| pick(&rule.values))
 }
 
 impl Layout {
@@ -146,7 +118,7 @@ impl Layout {
     }
 
     pub fn undeclared(region: &str) -> Self {
-        let offer = Offer { offered: Some(vec![glob("VM.Standard*")]), ..Offer::default() };
+        let offer = Offering { only: Some(vec![glob("VM.Standard*")]), ..Offering::default() };
         Self { is_declared: false, offer, ..Self::new(region) }
     }
 

@@ -7,14 +7,11 @@ use super::holdings::{Holdings, Instance, Meter, Work};
 use super::names::{MAIN_TENANCY, zone_name};
 use super::state::Oci;
 use crate::clock::{self, Millis};
-use crate::cloud::Snapshot;
+use crate::cloud::{Snapshot, merged};
 
-fn located(tenancy: &str, region: &str, zone: u8, mut item: Value) -> Value {
+fn located(tenancy: &str, region: &str, zone: u8, item: Value) -> Value {
     let zone = zone_name(tenancy, region, zone);
-    for (name, value) in [("cloud", "oci"), ("account", tenancy), ("region", region), ("zone", &zone)] {
-        item[name] = json!(value);
-    }
-    item
+    merged(item, json!({ "cloud": "oci", "account": tenancy, "region": region, "zone": zone }))
 }
 
 impl Oci {

@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use axum::body::Bytes;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, Method};
+use axum::http::{HeaderMap, Method};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -105,30 +105,24 @@ impl Request {
 }
 
 pub fn reply(answer: Answer, now: Millis) -> Reply {
-    let (status, outcome, success) = match answer {
-        Ok(success) => {
-            (if matches!(success.content, Content::Nothing) { 204 } else { 200 }, "ok".into(), success)
-        }
+    let (status, outcome, Success { content, mut headers }) = match answer {
+        Ok(success @ Success { content: Content::Nothing, .. }) => (204, "ok".into(), success),
+        Ok(success) => (200, "ok".into(), success),
         Err(Refusal { status, code, message, cause }) => {
             let mut error = Success::json(json!({ "code": code, "message": message }));
             error.headers.extend(cause.map(|cause| ("x-sandbox-cause", cause.to_owned())));
             (status, code, error)
         }
     };
-    let Success { content, headers } = success
-        .with("opc-request-id", format!("{:032X}", rand::random::<u128>()))
-        .with("date", httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_millis(now.unsigned_abs())));
     let (kind, body) = match content {
         Content::Json(document) => ("application/json", document.to_string()),
         Content::Text(text) => ("text/plain", text),
         Content::Nothing => ("application/json", String::new()),
     };
-    let mut map = HeaderMap::new();
-    map.insert("content-type", HeaderValue::from_static(kind));
-    for (name, value) in headers {
-        if let Ok(value) = HeaderValue::try_from(value) {
-            map.insert(name, value);
-        }
-    }
-    Reply { status, headers: map, body: body.into_bytes(), outcome, delay: 0 }
+    headers.extend([
+        ("content-type", kind.into()),
+        ("opc-request-id", format!("{:032X}", rand::random::<u128>())),
+        ("date", httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_millis(now.unsigned_abs()))),
+    ]);
+    Reply { status, headers, body, outcome, delay: 0 }
 }
