@@ -1,4 +1,4 @@
-//! Local clouds. Imports nothing else from this crate, so that it shares no mistake with it.
+//! Local clouds. Depends on no other member of the workspace, so that it shares no mistake with them.
 
 mod aws;
 mod block;

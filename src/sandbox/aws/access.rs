@@ -31,7 +31,7 @@ impl Ec2<'_> {
 
     pub fn describe_key_pairs(&self) -> Answer {
         let listing = Listing::read(self, "KeyName", 5..=1000, "key-name")?;
-        listing.ids().iter().try_for_each(|name| self.check_key_pair(name))?;
+        listing.check_ids(|name| self.check_key_pair(name))?;
         let filters = self.params.structures("Filter");
         let names: BTreeSet<&str> = match (listing.ids(), self.key_pairs()) {
             ([], None) => filters.iter().flat_map(|filter| filter.list("Value")).collect(),

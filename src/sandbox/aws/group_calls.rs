@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::groups::{PlacementGroup, Rule, SecurityGroup};
 use super::instances::Meter;
 use super::listing::Listing;
-use super::query::{Answer, Checked, INVALID, Params, Refusal, require};
+use super::query::{Answer, Checked, Params, Refusal, require, validate};
 use super::reservations::Reservation;
 use super::state::Ec2;
 use super::tags::{self, tag_set};
 
-pub fn unknown_placement_group(name: &str) -> Refusal {
+fn unknown_placement_group(name: &str) -> Refusal {
     Refusal::new("InvalidPlacementGroup.Unknown", format!("The placement group '{name}' is unknown."))
 }
 
@@ -29,9 +29,8 @@ fn rules(permission: &Params) -> Checked<Vec<Rule>> {
         ..Rule::default()
     };
     let has_ports = rule.from_port.is_some() && rule.to_port.is_some();
-    require(
+    validate(
         has_ports || !matches!(protocol, "tcp" | "udp"),
-        INVALID,
         "Must specify both from and to ports with TCP/UDP.",
     )?;
     let peers = |list, member| permission.structures(list).into_iter().map(move |peer| peer.owned(member));
@@ -54,8 +53,8 @@ impl Ec2<'_> {
         let is_valid =
             [name, description].iter().all(|text| text.len() <= 255 && text.chars().all(is_allowed));
         let message = "A security group's name and description have at most 255 characters from a-zA-Z0-9. _-:/()#,@[]+=&;{}!$*";
-        require(is_valid, INVALID, message)?;
-        require(!name.starts_with("sg-"), INVALID, "Group names may not be in the format sg-*.")?;
+        validate(is_valid, message)?;
+        validate(!name.starts_with("sg-"), "Group names may not be in the format sg-*.")?;
         require(
             self.params.has("VpcId") || self.layout.default_vpc,
             "VPCIdNotSpecified",
@@ -86,7 +85,7 @@ impl Ec2<'_> {
     pub fn describe_security_groups(&self) -> Answer {
         let fields = "group-id group-name vpc-id";
         let listing = Listing::read(self, "GroupId", 5..=1000, fields)?;
-        listing.check_ids(|id| self.security_group(id).is_ok(), unknown_security_group)?;
+        listing.check_ids(|id| self.security_group(id))?;
         let names = self.params.list("GroupName");
         let is_named =
             |group: &SecurityGroup, name: &str| group.name == name && group.vpc == self.own.default_vpc_id();
@@ -177,6 +176,10 @@ impl Ec2<'_> {
         self.own.placement_group_named(name).ok_or_else(|| unknown_placement_group(name))
     }
 
+    pub fn placement_group_by_id(&self, id: &str) -> Checked<&PlacementGroup> {
+        self.own.placement_groups.get(id).ok_or_else(|| unknown_placement_group(id))
+    }
+
     /// A shared group answers to its ID alone.
     pub fn own_placement_group(&self, name: &str) -> Checked<(&String, &PlacementGroup)> {
         let own = self.own.placement_group_named(name).filter(|(_, group)| group.shared_by.is_none());
@@ -197,11 +200,7 @@ impl Ec2<'_> {
 
     pub fn create_placement_group(&mut self) -> Answer {
         let name = self.params.required("GroupName")?;
-        require(
-            name.len() <= 255 && name.is_ascii(),
-            INVALID,
-            "A group's name has at most 255 ASCII characters.",
-        )?;
+        validate(name.len() <= 255 && name.is_ascii(), "A group's name has at most 255 ASCII characters.")?;
         let strategy = self.params.choice("Strategy", &["cluster", "spread", "partition"])?;
         let strategy = strategy.ok_or_else(|| Refusal::missing("Strategy"))?;
         let message = format!("The placement group '{name}' already exists.");
@@ -217,7 +216,7 @@ impl Ec2<'_> {
     pub fn describe_placement_groups(&self) -> Answer {
         let fields = "group-name group-arn state strategy";
         let listing = Listing::read(self, "GroupId", 5..=1000, fields)?;
-        listing.check_ids(|id| self.own.placement_groups.contains_key(id), unknown_placement_group)?;
+        listing.check_ids(|id| self.placement_group_by_id(id))?;
         let names = self.params.list("GroupName");
         names.iter().try_for_each(|name| self.own_placement_group(name).map(drop))?;
         let wanted = self.own.placement_groups.iter().filter(|(id, group)| {

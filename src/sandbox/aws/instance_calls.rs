@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::instances::{Instance, Interface, State, USER_SHUTDOWN};
 use super::listing::Listing;
-use super::query::{Answer, INVALID, Refusal, require, stable_id, unknown_id};
+use super::query::{Answer, Checked, Refusal, require, stable_id, unknown_id, validate};
 use super::state::Ec2;
 use super::tags::tag_set;
 use crate::clock;
@@ -17,18 +18,15 @@ const FILTERS: &str = "instance-id instance-state-name=/instanceState/name \
     availability-zone=/placement/availabilityZone availability-zone-id=/placement/availabilityZoneId \
     placement-group-name=/placement/groupName capacity-reservation-id client-token image-id subnet-id vpc-id";
 
-fn unknown_instance(id: &str) -> Refusal {
-    unknown_id("InvalidInstanceID", "i", id)
-}
-
 impl Ec2<'_> {
-    fn listed_instance(&self, id: &str) -> Option<&Instance> {
-        self.own.instances.get(id).filter(|instance| instance.is_listed(self.now))
+    fn listed_instance(&self, id: &str) -> Checked<&Instance> {
+        let listed = self.own.instances.get(id).filter(|instance| instance.is_listed(self.now));
+        listed.ok_or_else(|| unknown_id("InvalidInstanceID", "i", id))
     }
 
     pub fn describe_instances(&self) -> Answer {
         let listing = Listing::read(self, "InstanceId", 5..=1000, FILTERS)?;
-        listing.check_ids(|id| self.listed_instance(id).is_some(), unknown_instance)?;
+        listing.check_ids(|id| self.listed_instance(id))?;
         let ids: BTreeSet<&String> = listing.ids().iter().collect();
         let candidates: Box<dyn Iterator<Item = &Instance>> = if ids.is_empty() {
             Box::new(self.own.instances.range(listing.after.clone()..).map(|(_, instance)| instance))
@@ -54,16 +52,13 @@ impl Ec2<'_> {
     pub fn terminate_instances(&mut self) -> Answer {
         let ids = self.params.list("InstanceId");
         require(!ids.is_empty(), "InvalidParameterCombination", "No instances specified")?;
-        require(ids.len() <= 1000, INVALID, "At most 1000 instances can be terminated at once")?;
-        if let Some(id) = ids.iter().find(|id| self.listed_instance(id).is_none()) {
-            return Err(unknown_instance(id));
-        }
+        validate(ids.len() <= 1000, "At most 1000 instances can be terminated at once")?;
+        let named: Vec<&Instance> = ids.iter().map(|id| self.listed_instance(id)).try_collect()?;
         // A protected instance spares all of its zone. Those elsewhere go, although the call fails.
-        let named = || ids.iter().filter_map(|id| self.own.instances.get(*id));
-        let protected = || named().filter(|instance| instance.is_protected && !instance.is_ending());
+        let protected = || named.iter().filter(|instance| instance.is_protected && !instance.is_ending());
         let spared: BTreeSet<&String> = protected().map(|instance| &instance.batch.zone).collect();
         let going: Vec<String> =
-            named().filter(|it| !spared.contains(&it.batch.zone)).map(|it| it.id.clone()).collect();
+            named.iter().filter(|it| !spared.contains(&it.batch.zone)).map(|it| it.id.clone()).collect();
         let refusal = protected().next().map(|Instance { id, .. }| {
             let message = format!(
                 "The instance '{id}' may not be terminated. \

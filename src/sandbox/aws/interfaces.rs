@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::holdings::Subnet;
 use super::instance_types::InstanceType;
 use super::instances::Interface;
-use super::query::{COMBINATION, Checked, INVALID, Params, Refusal, require, stable_id};
+use super::query::{COMBINATION, Checked, Params, Refusal, require, stable_id, validate};
 use super::state::Ec2;
 
 impl Interface {
@@ -42,18 +42,13 @@ pub fn read(params: &Params, kind: &InstanceType) -> Checked<Vec<Interface>> {
     require(interfaces.len() == 1 || !wants_public_ip, COMBINATION, message)?;
     let is_addressable =
         |interface: &Interface| interface.has_address() || interface.associate_public_ip.is_none();
-    require(
+    validate(
         interfaces.iter().all(is_addressable),
-        INVALID,
         "An efa-only interface takes no AssociatePublicIpAddress.",
     )?;
     let has_subnets =
         interfaces.len() == 1 || interfaces.iter().all(|interface| !interface.subnet.is_empty());
-    require(
-        has_subnets,
-        INVALID,
-        "Each network interface requires either a subnet or a network interface ID.",
-    )?;
+    validate(has_subnets, "Each network interface requires either a subnet or a network interface ID.")?;
     Ok(interfaces)
 }
 
@@ -61,13 +56,9 @@ fn check_cards(interfaces: &[Interface], kind: &InstanceType) -> Checked<()> {
     let name = &kind.name;
     let has_primary =
         interfaces.first().is_some_and(|first| (first.card, first.device) == (0, 0) && first.has_address());
-    require(
-        has_primary,
-        INVALID,
-        "The primary network interface must be on card 0, device 0, and not efa-only.",
-    )?;
+    validate(has_primary, "The primary network interface must be on card 0, device 0, and not efa-only.")?;
     let is_unique = interfaces.iter().map(|interface| (interface.card, interface.device)).all_unique();
-    require(is_unique, INVALID, "Each network interface requires a unique device index.")?;
+    validate(is_unique, "Each network interface requires a unique device index.")?;
     let efas = |interfaces: &[Interface]| {
         interfaces.iter().filter(|interface| interface.kind != "interface").count() as u64
     };
@@ -78,7 +69,7 @@ fn check_cards(interfaces: &[Interface], kind: &InstanceType) -> Checked<()> {
             let card = kind.cards.get(*index as usize).ok_or_else(no_card)?;
             let unsupported =
                 format!("Interface type {wanted} is not supported on network card {index} of {name}.");
-            require(card.interface_types.contains(wanted), INVALID, unsupported)?;
+            validate(card.interface_types.contains(wanted), unsupported)?;
             let too_many =
                 format!("Device index {device} exceeds the limit for network card {index} of {name}.");
             require(*device < card.max_interfaces, "AttachmentLimitExceeded", too_many)?;
@@ -117,8 +108,8 @@ impl Ec2<'_> {
                 "Value ({zone}) for parameter availabilityZone is invalid. Subnet '{}' is in the availability zone {}",
                 interface.subnet, subnet.zone
             );
-            require(subnet.zone == zone, INVALID, elsewhere)?;
-            require(subnet.vpc == *vpc, INVALID, "All network interfaces must be in the same VPC.")?;
+            validate(subnet.zone == zone, elsewhere)?;
+            validate(subnet.vpc == *vpc, "All network interfaces must be in the same VPC.")?;
             if interface.security_groups.is_empty() {
                 interface.security_groups.push(stable_id("sg", vpc));
             }

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::group_calls::unknown_placement_group;
 use super::holdings::Receipt;
 use super::instance_types::{InstanceType, family_of};
 use super::instances::{Batch, Instance, Interface, LaunchSettings, Market, State};
 use super::interfaces;
 use super::layout::{Pool, Zone};
-use super::query::{Answer, COMBINATION, Checked, INVALID, Params, Refusal, require};
+use super::query::{Answer, COMBINATION, Checked, Params, Refusal, require, validate};
 use super::reservations::Reservation;
 use super::state::Ec2;
 
@@ -154,25 +153,17 @@ impl<'a> Ec2<'a> {
             "Spot Instances cannot use a Capacity Reservation.",
         )?;
         let needs_target = matches!(market, Market::CapacityBlock | Market::Interruptible);
-        require(
-            has_target || !needs_target,
-            INVALID,
-            "This market type requires a Capacity Reservation target.",
-        )?;
+        validate(has_target || !needs_target, "This market type requires a Capacity Reservation target.")?;
         let tags_spot_request = settings.launch_tags.contains_key("spot-instances-request");
-        require(
+        validate(
             is_spot || !tags_spot_request,
-            INVALID,
             "'spot-instances-request' is not a valid taggable resource type for this operation.",
         )?;
         self.params.exclusive("Placement.GroupName", "Placement.GroupId")?;
         let placement_group =
             match (self.params.get("Placement.GroupName"), self.params.get("Placement.GroupId")) {
                 (Some(name), _) if !name.is_empty() => Some(self.own_placement_group(name)?.1.name.clone()),
-                (_, Some(id)) => {
-                    let group = self.own.placement_groups.get(id);
-                    Some(group.ok_or_else(|| unknown_placement_group(id))?.name.clone())
-                }
+                (_, Some(id)) => Some(self.placement_group_by_id(id)?.name.clone()),
                 _ => None,
             };
         Ok(Order { kind, market, min_count, max_count, settings, placement_group })
@@ -220,9 +211,8 @@ impl<'a> Ec2<'a> {
                 require(order.kind.supports_cluster_groups(), COMBINATION, message)?;
                 let is_elsewhere =
                     self.layout.zones.iter().any(|other| other.name != zone && members(&other.name) > 0);
-                require(
+                validate(
                     !is_elsewhere,
-                    INVALID,
                     format!("The placement group '{name}' is in another Availability Zone."),
                 )
             }
@@ -273,11 +263,7 @@ impl<'a> Ec2<'a> {
     }
 
     fn check_target(&self, id: &str, reservation: &Reservation, order: &Order, zone: &str) -> Checked<()> {
-        require(
-            reservation.market() == order.market,
-            INVALID,
-            "The market type (purchasing) option is not valid.",
-        )?;
+        validate(reservation.market() == order.market, "The market type (purchasing) option is not valid.")?;
         if let Some(attribute) = reservation.mismatch(order, zone) {
             let message =
                 format!("The {attribute} of the request does not match that of Capacity Reservation {id}.");

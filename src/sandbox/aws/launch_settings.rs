@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::images::Image;
 use super::instance_types::InstanceType;
 use super::instances::{Disk, LaunchSettings, MetadataOptions};
-use super::query::{COMBINATION, Checked, INVALID, Params, RESERVATION_TARGET, Refusal, require, unknown_id};
+use super::query::{COMBINATION, Checked, Params, RESERVATION_TARGET, Refusal, require, validate};
 use super::state::Ec2;
 use super::tags;
 use crate::cloud::Tags;
@@ -17,12 +17,12 @@ impl Ec2<'_> {
     pub fn launch_settings(&self, kind: &InstanceType) -> Checked<LaunchSettings> {
         let params = self.params;
         let id = params.required("ImageId")?;
-        let image = self.own.images.get(id).ok_or_else(|| unknown_id("InvalidAMIID", "ami", id))?;
+        let image = self.image(id)?;
         let mismatch = format!(
             "The architecture '{}' of the specified instance type does not match the architecture '{}' of the specified AMI.",
             kind.architecture, image.architecture
         );
-        require(image.architecture == kind.architecture, INVALID, mismatch)?;
+        validate(image.architecture == kind.architecture, mismatch)?;
         let key_name = params.owned("KeyName");
         key_name.iter().try_for_each(|name| self.check_key_pair(name))?;
         let taggable = ["instance", "volume", "network-interface", "spot-instances-request"];
@@ -50,7 +50,7 @@ impl Ec2<'_> {
 fn reservation_specification(params: &Params) -> Checked<(Option<&'static str>, Option<String>)> {
     let group =
         "CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationResourceGroupArn";
-    require(!params.has(group), INVALID, "The resource group does not exist: the sandbox has none.")?;
+    validate(!params.has(group), "The resource group does not exist: the sandbox has none.")?;
     let preferences = ["open", "none", "capacity-reservations-only"];
     let preference =
         params.choice("CapacityReservationSpecification.CapacityReservationPreference", &preferences)?;

@@ -114,7 +114,7 @@ impl Layout {
         let Some(value) = params.get(name).or(params.get(&id)) else { return Ok(None) };
         let zone =
             self.zones.iter().find(|zone| value == if params.has(name) { &zone.name } else { &zone.id });
-        zone.map(Some).ok_or_else(|| Refusal::invalid(format!("Invalid availability zone: [{value}]")))
+        zone.map(Some).ok_or_else(|| unknown_zone(value))
     }
 
     pub fn offers_in(&self, zone: &Zone, instance_type: &str) -> bool {
@@ -221,4 +221,8 @@ impl Layout {
         let zones = listed_zones(block, |zone| self.zone_name(block, "zones", zone))?;
         Ok(value.map(|values| Rule { pattern: types, zones, values }))
     }
+}
+
+pub fn unknown_zone(name: &str) -> Refusal {
+    Refusal::invalid(format!("Invalid availability zone: [{name}]"))
 }

@@ -106,8 +106,8 @@ impl Listing {
     }
 
     /// Refuses the whole call when one of its IDs is unknown.
-    pub fn check_ids(&self, exists: impl Fn(&str) -> bool, refusal: impl Fn(&str) -> Refusal) -> Checked<()> {
-        self.ids.iter().find(|id| !exists(id)).map_or(Ok(()), |id| Err(refusal(id)))
+    pub fn check_ids<T>(&self, find: impl Fn(&str) -> Checked<T>) -> Checked<()> {
+        self.ids.iter().try_for_each(|id| find(id).map(drop))
     }
 
     pub fn wants(&self, id: &str, tags: &Tags) -> bool {

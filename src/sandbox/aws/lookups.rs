@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
+use super::images::Image;
+use super::layout::unknown_zone;
 use super::listing::Listing;
-use super::query::{Answer, INVALID, Refusal, require, stable_id, unknown_id};
+use super::query::{Answer, Checked, Refusal, require, stable_id, unknown_id, validate};
 use super::state::Ec2;
 use super::tags::tag_set;
 use crate::clock::{self, HOUR};
@@ -30,8 +32,7 @@ impl Ec2<'_> {
     pub fn describe_zones(&self) -> Answer {
         let fields = "zone-name zone-id zone-type state=/zoneState region-name opt-in-status";
         let listing = Listing::read(self, "ZoneName", 5..=1000, fields)?;
-        let unknown = |name: &str| Refusal::invalid(format!("Invalid availability zone: [{name}]"));
-        listing.check_ids(|name| self.layout.zone(name).is_some(), unknown)?;
+        listing.check_ids(|name| self.layout.zone(name).ok_or_else(|| unknown_zone(name)))?;
         let ids = self.params.list("ZoneId");
         let wanted = self.layout.zones.iter().filter(|zone| {
             listing.wants(&zone.name, &Tags::new()) && (ids.is_empty() || ids.contains(&zone.id.as_str()))
@@ -57,7 +58,7 @@ impl Ec2<'_> {
                       vcpu-info.default-vcpus=/vCpuInfo/defaultVCpus \
                       memory-info.size-in-mib=/memoryInfo/sizeInMiB";
         let listing = Listing::read(self, "InstanceType", 5..=100, fields)?.at_most(100);
-        require(listing.ids().len() <= 100, INVALID, "At most 100 instance types can be named.")?;
+        validate(listing.ids().len() <= 100, "At most 100 instance types can be named.")?;
         let is_offered = |name: &str| self.types.contains_key(name) && self.layout.offers(name);
         let unknown: Vec<&str> =
             listing.ids().iter().map(String::as_str).filter(|name| !is_offered(name)).collect();
@@ -93,7 +94,7 @@ impl Ec2<'_> {
         let fields = "vpc-id is-default isDefault state";
         let listing = Listing::read(self, "VpcId", 5..=1000, fields)?;
         let vpcs = self.own.vpcs();
-        listing.check_ids(|id| vpcs.contains(id), |id| Refusal::not_found("InvalidVpcID", id))?;
+        listing.check_ids(|id| vpcs.get(id).ok_or_else(|| Refusal::not_found("InvalidVpcID", id)))?;
         let items = vpcs.iter().filter(|id| listing.wants(id, &Tags::new())).map(|id| {
             let item = json!({
                 "vpcId": id,
@@ -111,33 +112,35 @@ impl Ec2<'_> {
         let fields = "subnet-id vpc-id state availability-zone availability-zone-id default-for-az \
                       defaultForAz map-public-ip-on-launch";
         let listing = Listing::read(self, "SubnetId", 5..=1000, fields)?;
-        listing.ids().iter().try_for_each(|id| self.subnet(id).map(drop))?;
-        let items = self.own.subnets.iter().filter(|(id, subnet)| listing.wants(id, &subnet.tags)).map(
-            |(id, subnet)| {
-                let item = json!({
-                    "subnetId": id,
-                    "vpcId": subnet.vpc,
-                    "state": "available",
-                    "ownerId": self.own.account,
-                    "cidrBlock": format!("{}/16", subnet.network()),
-                    "availabilityZone": subnet.zone,
-                    "availabilityZoneId": self.layout.zone_id(&subnet.zone),
-                    "availableIpAddressCount": self.own.free_addresses(id),
-                    "defaultForAz": subnet.is_default,
-                    "mapPublicIpOnLaunch": subnet.is_public,
-                    "tagSet": tag_set(&subnet.tags),
-                });
-                (id, item)
-            },
-        );
+        listing.check_ids(|id| self.subnet(id))?;
+        let wanted = self.own.subnets.iter().filter(|(id, subnet)| listing.wants(id, &subnet.tags));
+        let items = wanted.map(|(id, subnet)| {
+            let item = json!({
+                "subnetId": id,
+                "vpcId": subnet.vpc,
+                "state": "available",
+                "ownerId": self.own.account,
+                "cidrBlock": format!("{}/16", subnet.network()),
+                "availabilityZone": subnet.zone,
+                "availabilityZoneId": self.layout.zone_id(&subnet.zone),
+                "availableIpAddressCount": self.own.free_addresses(id),
+                "defaultForAz": subnet.is_default,
+                "mapPublicIpOnLaunch": subnet.is_public,
+                "tagSet": tag_set(&subnet.tags),
+            });
+            (id, item)
+        });
         Ok(listing.page("subnetSet", items))
+    }
+
+    pub fn image(&self, id: &str) -> Checked<&Image> {
+        self.own.images.get(id).ok_or_else(|| unknown_id("InvalidAMIID", "ami", id))
     }
 
     pub fn describe_images(&self) -> Answer {
         let fields = "image-id name architecture state=/imageState";
         let listing = Listing::read(self, "ImageId", 5..=1000, fields)?;
-        listing
-            .check_ids(|id| self.own.images.contains_key(id), |id| unknown_id("InvalidAMIID", "ami", id))?;
+        listing.check_ids(|id| self.image(id))?;
         let images =
             self.own.images.iter().filter(|(id, _)| listing.wants(id, &Tags::new())).map(|(id, image)| {
                 let disk = json!({

@@ -52,7 +52,6 @@ impl Refusal {
     }
 }
 
-pub const INVALID: &str = "InvalidParameterValue";
 pub const COMBINATION: &str = "InvalidParameterCombination";
 
 pub const RESERVATION_TARGET: &str =
@@ -60,6 +59,11 @@ pub const RESERVATION_TARGET: &str =
 
 pub fn require(condition: bool, code: &str, message: impl Into<String>) -> Checked<()> {
     if condition { Ok(()) } else { Err(Refusal::new(code, message)) }
+}
+
+/// Refuses with `InvalidParameterValue` unless the condition holds.
+pub fn validate(condition: bool, message: impl Into<String>) -> Checked<()> {
+    if condition { Ok(()) } else { Err(Refusal::invalid(message)) }
 }
 
 /// An ID that is the same in every run.

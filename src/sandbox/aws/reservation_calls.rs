@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::layout::Pool;
 use super::listing::Listing;
-use super::query::{Answer, COMBINATION, Checked, INVALID, Refusal, require, stable_id, unknown_id};
+use super::query::{Answer, COMBINATION, Checked, Refusal, require, stable_id, unknown_id, validate};
 use super::reservations::Reservation;
 use super::state::Ec2;
 use super::tags::{self, tag_set};
@@ -19,13 +19,10 @@ const BLOCK_PRICE_WITHOUT_LIST_PRICE: f64 = 40.0;
 
 static NO_TAGS: Tags = Tags::new();
 
-fn unknown_reservation(id: &str) -> Refusal {
-    unknown_id("InvalidCapacityReservationId", "cr", id)
-}
-
 impl Ec2<'_> {
     pub fn reservation(&self, id: &str) -> Checked<&Reservation> {
-        self.own.reservations.get(id).filter(|it| !it.is_forgotten).ok_or_else(|| unknown_reservation(id))
+        let known = self.own.reservations.get(id).filter(|it| !it.is_forgotten);
+        known.ok_or_else(|| unknown_id("InvalidCapacityReservationId", "cr", id))
     }
 
     /// The tags of a shared reservation are its owner's secret.
@@ -64,7 +61,7 @@ impl Ec2<'_> {
 
     pub fn describe_reservations(&self) -> Answer {
         let listing = Listing::read(self, "CapacityReservationId", 1..=1000, FILTERS)?;
-        listing.check_ids(|id| self.reservation(id).is_ok(), unknown_reservation)?;
+        listing.check_ids(|id| self.reservation(id))?;
         let wanted = self
             .own
             .reservations
@@ -99,7 +96,7 @@ impl Ec2<'_> {
         let kind = self.instance_type(params.required("InstanceType")?)?;
         let zone = self.layout.requested_zone(params, "AvailabilityZone")?;
         let zone = zone.ok_or_else(|| Refusal::missing("AvailabilityZone or AvailabilityZoneId"))?;
-        require(!params.has("StartDate"), INVALID, "The sandbox does not sell future-dated reservations.")?;
+        validate(!params.has("StartDate"), "The sandbox does not sell future-dated reservations.")?;
         let end = params.time("EndDate")?;
         let is_limited = params.choice("EndDateType", &["limited", "unlimited"])? == Some("limited");
         require(
@@ -107,11 +104,11 @@ impl Ec2<'_> {
             COMBINATION,
             "EndDate goes with the EndDateType limited, and only with it.",
         )?;
-        require(end.is_none_or(|end| end > self.now), INVALID, "EndDate must be in the future.")?;
+        validate(end.is_none_or(|end| end > self.now), "EndDate must be in the future.")?;
         let placement_group = params.get("PlacementGroupArn").and_then(|arn| arn.rsplit('/').next());
         if let Some(name) = placement_group {
             let is_cluster = self.placement_group(name)?.1.strategy == "cluster";
-            require(is_cluster, INVALID, "Only a cluster placement group can hold a Capacity Reservation.")?;
+            validate(is_cluster, "Only a cluster placement group can hold a Capacity Reservation.")?;
         }
         let reservation = Reservation {
             count: params.required_number("InstanceCount", 1, 1000)?,
@@ -137,7 +134,7 @@ impl Ec2<'_> {
             "UnauthorizedOperation",
             "Only its owner can cancel a reservation.",
         )?;
-        require(!reservation.is_block(), INVALID, "Capacity Blocks cannot be cancelled.")?;
+        validate(!reservation.is_block(), "Capacity Blocks cannot be cancelled.")?;
         let state = reservation.state(self.now);
         let message = format!("Capacity Reservation {id} cannot be cancelled while it is {state}.");
         require(matches!(state, "active" | "scheduled" | "assessing"), "IncorrectState", message)?;
@@ -150,15 +147,10 @@ impl Ec2<'_> {
         let params = self.params;
         let hours = params.required_number("CapacityDurationHours", 24, 182 * 24)?;
         let step = if hours <= 14 * 24 { 24 } else { 7 * 24 };
-        require(
-            hours.is_multiple_of(step),
-            INVALID,
-            "The duration must be whole days up to 14, then whole weeks.",
-        )?;
+        validate(hours.is_multiple_of(step), "The duration must be whole days up to 14, then whole weeks.")?;
         let kind = self.instance_type(params.required("InstanceType")?)?;
-        require(
+        validate(
             kind.is_sold_as("capacity-block"),
-            INVALID,
             format!("'{}' is not supported for Capacity Blocks.", kind.name),
         )?;
         let count = params.required_number("InstanceCount", 1, 64)?;

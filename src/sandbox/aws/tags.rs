@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::query::{Answer, Checked, INVALID, Params, Refusal, require, unknown_id};
+use super::query::{Answer, Checked, Params, Refusal, require, unknown_id, validate};
 use super::state::Ec2;
 use crate::cloud::Tags;
 
@@ -20,19 +20,11 @@ fn read(params: &Params) -> Checked<Tags> {
     let mut tags = Tags::new();
     for tag in params.structures("Tag") {
         let (key, value) = (tag.get("Key").unwrap_or_default(), tag.get("Value").unwrap_or_default());
-        require((1..=128).contains(&key.chars().count()), INVALID, "Tag keys have 1 to 128 characters")?;
-        require(
-            value.chars().count() <= 256,
-            INVALID,
-            "Tag value exceeds the maximum length of 256 characters",
-        )?;
+        validate((1..=128).contains(&key.chars().count()), "Tag keys have 1 to 128 characters")?;
+        validate(value.chars().count() <= 256, "Tag value exceeds the maximum length of 256 characters")?;
         let is_reserved = key.to_ascii_lowercase().starts_with("aws:");
-        require(!is_reserved, INVALID, "Tag keys starting with 'aws:' are reserved for internal use")?;
-        require(
-            tags.insert(key.into(), value.into()).is_none(),
-            INVALID,
-            format!("Duplicate tag key '{key}'"),
-        )?;
+        validate(!is_reserved, "Tag keys starting with 'aws:' are reserved for internal use")?;
+        validate(tags.insert(key.into(), value.into()).is_none(), format!("Duplicate tag key '{key}'"))?;
     }
     check_count(tags.len())?;
     Ok(tags)
@@ -48,13 +40,9 @@ pub fn specifications(params: &Params, types: &[&'static str]) -> Checked<BTreeM
         let kind =
             specification.choice("ResourceType", types)?.ok_or_else(|| Refusal::missing("ResourceType"))?;
         let tags = read(&specification)?;
-        require(!tags.is_empty(), INVALID, "Tag specification must have at least one tag")?;
+        validate(!tags.is_empty(), "Tag specification must have at least one tag")?;
         let is_new = by_type.insert(kind, tags).is_none();
-        require(
-            is_new,
-            INVALID,
-            "The same resource type may not be specified more than once in tag specifications",
-        )?;
+        validate(is_new, "The same resource type may not be specified more than once in tag specifications")?;
     }
     Ok(by_type)
 }
@@ -88,7 +76,7 @@ impl Ec2<'_> {
     fn edit_tags(&mut self, edit: impl Fn(&mut Tags)) -> Answer {
         let ids = self.params.list("ResourceId");
         self.params.required("ResourceId.1")?;
-        require(ids.len() <= 1000, INVALID, "At most 1000 resources can be tagged at once")?;
+        validate(ids.len() <= 1000, "At most 1000 resources can be tagged at once")?;
         for id in &ids {
             let mut tags = self.tags_of(id)?.clone();
             edit(&mut tags);

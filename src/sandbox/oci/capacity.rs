@@ -39,7 +39,7 @@ impl Api<'_> {
         let recent = self.own.refusals.get(&place).filter(|(_, last)| self.now < last + memory);
         let refusals = recent.map_or(0, |(count, _)| *count);
         if (1..=refusals).contains(&self.settings.throttle_after) {
-            return Err(Refusal::new(429, "TooManyRequests", "Too many requests for the user"));
+            return Err(Refusal::new("TooManyRequests", "Too many requests for the user"));
         }
         let name = &shape.limit;
         let limit = Meter::Limit { name: name.clone(), zone };
@@ -49,14 +49,14 @@ impl Api<'_> {
                 "The following service limits were exceeded: {name}. \
                  Request a service limit increase from the service limits page in the console."
             );
-            return Err(Refusal::new(400, "LimitExceeded", message));
+            return Err(Refusal::new("LimitExceeded", message));
         }
         if let Some(quota) = self.layout.quota(name, zone).filter(|quota| wanted > *quota) {
             let message = format!(
                 "The following compartment quotas were exceeded: {name} in policy 'ocid1.quota.oc1..sandbox' by {}",
                 wanted - quota
             );
-            return Err(Refusal::new(400, "QuotaExceeded", message));
+            return Err(Refusal::new("QuotaExceeded", message));
         }
         if self.free_hosts(&shape.name, zone, is_spot) == 0 {
             self.own.refusals.insert(place, (refusals + 1, self.now));

@@ -109,7 +109,6 @@ impl Api<'_> {
         self.check_etag(cluster.etag())?;
         if self.own.used(&Meter::Cluster(cluster.id.clone())) > 0 {
             return Err(Refusal::new(
-                409,
                 "Conflict",
                 "The compute cluster still has instances; terminate them first.",
             ));

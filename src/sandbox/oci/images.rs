@@ -11,15 +11,16 @@ use crate::clock::{self, Millis};
 
 const USUAL_SIZE_MB: u64 = 47_719;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 enum Fit {
     Nvidia,
     Amd,
     NoGpus,
+    #[default]
     Any,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Image {
     pub name: String,
     pub is_arm: bool,
@@ -76,16 +77,14 @@ impl Image {
     pub fn custom(created: Millis) -> Self {
         Self {
             name: "custom".into(),
-            is_arm: false,
-            shapes: None,
+
             size_mb: USUAL_SIZE_MB,
-            compartment: None,
+
             state: "AVAILABLE",
             system: ("Custom", "Custom"),
-            fit: Fit::Any,
             created,
-            is_platform: false,
             is_listed: true,
+            ..Self::default()
         }
     }
 

@@ -137,7 +137,7 @@ impl Api<'_> {
         self.check_etag(instance.etag)?;
         if instance.is_ending() {
             let message = format!("Instance {} is {}", instance.id, instance.state.names().0);
-            return Err(Refusal::new(409, "IncorrectState", message));
+            return Err(Refusal::new("IncorrectState", message));
         }
         let sets_tags = update.freeform_tags.is_some() || update.defined_tags.is_some();
         let is_frozen = update.metadata.is_some() || (sets_tags && self.settings.freeze_preemptible_tags);

@@ -31,7 +31,7 @@ static KEYS: LazyLock<Result<Keys, String>> =
 
 impl Keys {
     pub fn get() -> Checked<&'static Self> {
-        KEYS.as_ref().map_err(|message| Refusal::new(500, "InternalServerError", message))
+        KEYS.as_ref().map_err(|message| Refusal::new("InternalServerError", message))
     }
 
     fn generate() -> anyhow::Result<Self> {
@@ -94,12 +94,8 @@ pub struct ClientFiles {
 
 impl ClientFiles {
     pub fn write(home: &str) -> io::Result<Self> {
-        Self::try_write(home).map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("cannot write the sandbox's OCI config; check TMPDIR: {error}"),
-            )
-        })
+        let explain = |error| format!("cannot write the sandbox's OCI config; check TMPDIR: {error}");
+        Self::try_write(home).map_err(|error| io::Error::new(error.kind(), explain(error)))
     }
 
     fn try_write(home: &str) -> io::Result<Self> {

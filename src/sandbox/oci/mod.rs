@@ -38,7 +38,7 @@ use crate::cloud::{Cloud, Reply, Timing};
 use crate::faults::{Doom, InjectedError};
 pub use keys::ClientFiles;
 use layout::Layout;
-use refusal::{Answer, Refusal, usual_status};
+use refusal::{Answer, Refusal};
 use routes::Handler;
 use state::Api;
 pub use state::Oci;
@@ -71,8 +71,8 @@ impl Cloud for Oci {
     }
 
     fn refuse(_: &Self::Request, error: &InjectedError) -> Reply {
-        let status = error.status.unwrap_or_else(|| usual_status(&error.code));
-        wire::reply(Err(Refusal::new(status, &error.code, &error.message)), clock::now())
+        let refusal = Refusal::new(&error.code, &error.message);
+        wire::reply(Err(Refusal { status: error.status.unwrap_or(refusal.status), ..refusal }), clock::now())
     }
 
     fn skip_ids_of(&mut self, later: &Self) {
@@ -105,7 +105,7 @@ impl Oci {
             Handler::Federation => return self.federate(request, now),
             Handler::Unknown => {
                 let message = "The sandbox does not have this route. Its paths start with the region.";
-                return Err(Refusal::new(404, "NotFound", message));
+                return Err(Refusal::new("NotFound", message));
             }
             Handler::Signed(operation) => operation,
         };

@@ -42,7 +42,7 @@ impl Oci {
             "identity/cert.pem" => Content::Text(keys.leaf.pem()),
             "identity/intermediate.pem" => Content::Text(keys.intermediate.pem()),
             "identity/key.pem" => Content::Text(keys.private_pem.clone()),
-            _ => return Err(Refusal::new(404, "NotFound", "The sandbox does not have this metadata.")),
+            _ => return Err(Refusal::new("NotFound", "The sandbox does not have this metadata.")),
         }))
     }
 

@@ -42,35 +42,35 @@ pub struct Refusal {
 const NO_CAPACITY: &str = "Out of host capacity.";
 
 impl Refusal {
-    pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
-        Self { status, code: code.into(), message: message.into(), cause: None }
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { status: usual_status(code), code: code.into(), message: message.into(), cause: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
-        Self::new(400, "InvalidParameter", message)
+        Self::new("InvalidParameter", message)
     }
 
     pub fn missing(name: &str) -> Self {
-        Self::new(400, "MissingParameter", format!("Missing {name}"))
+        Self::new("MissingParameter", format!("Missing {name}"))
     }
 
     pub fn not_found() -> Self {
-        Self::new(404, "NotAuthorizedOrNotFound", "Authorization failed or requested resource not found.")
+        Self::new("NotAuthorizedOrNotFound", "Authorization failed or requested resource not found.")
     }
 
     pub fn related(id: &str) -> Self {
         let message = format!("The related resource {id} was not found or is not authorized.");
-        Self::new(400, "RelatedResourceNotAuthorizedOrNotFound", message)
+        Self::new("RelatedResourceNotAuthorizedOrNotFound", message)
     }
 
     pub fn unauthenticated(cause: &'static str) -> Self {
         let message =
             "The required information to complete authentication was not provided or was incorrect.";
-        Self { cause: Some(cause), ..Self::new(401, "NotAuthenticated", message) }
+        Self { cause: Some(cause), ..Self::new("NotAuthenticated", message) }
     }
 
     pub fn no_capacity() -> Self {
-        Self::new(500, "InternalError", NO_CAPACITY)
+        Self::new("InternalError", NO_CAPACITY)
     }
 
     pub fn is_for_capacity(&self) -> bool {
@@ -83,8 +83,8 @@ pub fn require(condition: bool, message: impl Into<String>) -> Checked<()> {
     if condition { Ok(()) } else { Err(Refusal::invalid(message)) }
 }
 
-/// The status that goes with a code, for faults that give none.
-pub fn usual_status(code: &str) -> u16 {
+/// The status that goes with a code.
+fn usual_status(code: &str) -> u16 {
     match code {
         "NotAuthenticated" => 401,
         "NotAllowed" | "NotAuthorized" => 403,

@@ -80,7 +80,7 @@ impl<'a> Api<'a> {
             self.reservation(id).filter(|it| it.state != "DELETED").ok_or_else(|| Refusal::related(id))?;
         if reservation.state != "ACTIVE" {
             let message = format!("Capacity reservation {id} is {}", reservation.state);
-            return Err(Refusal::new(409, "IncorrectState", message));
+            return Err(Refusal::new("IncorrectState", message));
         }
         require(
             reservation.zone == zone,

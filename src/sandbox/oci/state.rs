@@ -117,11 +117,11 @@ impl<'a> Api<'a> {
         let earlier = self.own.retries.get(&(self.request.operation, token.to_owned()));
         let Some(earlier) = earlier.filter(|retry| self.now < retry.expires) else { return Ok(None) };
         if earlier.body != self.request.body {
-            return Err(Refusal::new(409, "Conflict", "The retry token was used for another request."));
+            return Err(Refusal::new("Conflict", "The retry token was used for another request."));
         }
         if !is_alive(earlier.serial) {
             let message = "The retry token was used in an earlier request, whose resource is now deleted.";
-            return Err(Refusal::new(409, "InvalidatedRetryToken", message));
+            return Err(Refusal::new("InvalidatedRetryToken", message));
         }
         Ok(Some(earlier.serial))
     }
@@ -142,6 +142,6 @@ impl<'a> Api<'a> {
         if self.request.header("if-match").is_none_or(|wanted| wanted == etag.to_string()) {
             return Ok(());
         }
-        Err(Refusal::new(412, "NoEtagMatch", "The if-match header does not match the resource's etag."))
+        Err(Refusal::new("NoEtagMatch", "The if-match header does not match the resource's etag."))
     }
 }

@@ -72,11 +72,12 @@ impl Request {
 
     pub fn document<T: DeserializeOwned>(&self) -> Checked<T> {
         if !self.header("content-type").is_some_and(|kind| kind.starts_with("application/json")) {
-            return Err(Refusal::new(415, "UnsupportedMediaType", "The body must be application/json."));
+            let refusal = Refusal::new("UnsupportedMediaType", "The body must be application/json.");
+            return Err(Refusal { status: 415, ..refusal });
         }
         serde_json::from_slice(&self.body).map_err(|error| {
             let code = if error.is_data() { "InvalidParameter" } else { "CannotParseRequest" };
-            Refusal::new(400, code, error.to_string())
+            Refusal::new(code, error.to_string())
         })
     }
 
