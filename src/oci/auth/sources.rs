@@ -57,7 +57,7 @@ enum Layer {
     DefaultProfile,
 }
 
-pub struct DiscoveredFleet<'a> {
+pub struct Found<'a> {
     pub value: &'a str,
     /// For messages: the argument, the variable, or the file and line.
     pub origin: String,
@@ -128,9 +128,9 @@ impl<'a> Sources<'a> {
     }
 
     /// The value exactly as it was written.
-    fn find(&self, setting: &Setting) -> Option<DiscoveredFleet<'_>> {
+    fn find(&self, setting: &Setting) -> Option<Found<'_>> {
         if let Some(value) = given((setting.argument)(self.settings)) {
-            return Some(DiscoveredFleet {
+            return Some(Found {
                 value,
                 origin: format!("The oci block's {}", setting.name),
                 layer: Layer::Block,
@@ -141,13 +141,12 @@ impl<'a> Sources<'a> {
             (format!("TF_VAR_{}", setting.name), Layer::Provider),
             (format!("OCI_{}", setting.name.to_ascii_uppercase()), Layer::Provider),
         ];
-        let from_variable = (variables.into_iter()).find_map(|(origin, layer)| {
-            Some(DiscoveredFleet { value: self.environment.get(&origin)?, origin, layer })
-        });
+        let from_variable = (variables.into_iter())
+            .find_map(|(origin, layer)| Some(Found { value: self.environment.get(&origin)?, origin, layer }));
         from_variable.or_else(|| {
             let (path, profile) = self.file.as_ref()?;
             let entry = profile.get(setting.key)?;
-            Some(DiscoveredFleet {
+            Some(Found {
                 value: &entry.value,
                 origin: format!("{}: line {}: {}", shown(path), entry.line, setting.key),
                 layer: if entry.is_inherited { Layer::DefaultProfile } else { Layer::Profile },
@@ -156,8 +155,8 @@ impl<'a> Sources<'a> {
     }
 
     /// A value that can hold no spaces, quotes or comment.
-    pub fn word(&self, setting: &Setting) -> Option<DiscoveredFleet<'_>> {
-        self.find(setting).map(|found| DiscoveredFleet { value: bare(found.value), ..found })
+    pub fn word(&self, setting: &Setting) -> Option<Found<'_>> {
+        self.find(setting).map(|found| Found { value: bare(found.value), ..found })
     }
 
     pub fn missing(&self, setting: &Setting) -> String {
