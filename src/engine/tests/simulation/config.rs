@@ -40,14 +40,19 @@ pub struct Config {
 const EDITS: u64 = 22;
 
 impl Config {
-    pub fn random(dice: &mut Dice, bookings: &[Booking]) -> Self {
-        let mut config = Self {
+    /// On-demand nodes of eight H100s, in the provider's regions.
+    pub fn plain(count: u32) -> Self {
+        Self {
             name: "train",
-            count: dice.between(1, 4) as u32,
+            count,
             kinds: vec![Kind::EightH100],
             markets: vec![Market::OnDemand],
             ..Self::default()
-        };
+        }
+    }
+
+    pub fn random(dice: &mut Dice, bookings: &[Booking]) -> Self {
+        let mut config = Self::plain(dice.between(1, 4) as u32);
         for _ in 0..dice.between(0, 12) {
             config.edit(dice, bookings, &[]);
         }

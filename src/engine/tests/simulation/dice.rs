@@ -1,34 +1,39 @@
 //! Chance. It is SplitMix64 and not a crate's generator, so that no upgrade changes what a seed means.
 
-pub struct Dice(u64);
+pub enum Dice {
+    Fair(u64),
+    /// Every throw is the highest: each delay is at its longest, and nothing happens by chance.
+    Loaded,
+}
 
 impl Dice {
     pub fn new(seed: u64) -> Self {
-        Self(seed)
+        Self::Fair(seed)
     }
 
-    pub fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    fn next(&mut self) -> Option<u64> {
+        let Self::Fair(state) = self else { return None };
+        *state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (*state ^ (*state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ (mixed >> 31)
+        Some(mixed ^ (mixed >> 31))
     }
 
     /// A stream of its own, so that one call more in a run does not change the rest of the story.
     pub fn fork(&mut self) -> Self {
-        Self(self.next())
+        self.next().map_or(Self::Loaded, Self::Fair)
     }
 
     /// Both ends included.
     pub fn between(&mut self, low: u64, high: u64) -> u64 {
-        low + self.next() % (high - low + 1)
+        self.next().map_or(high, |throw| low + throw % (high - low + 1))
     }
 
     pub fn percent(&mut self, chance: u64) -> bool {
-        self.next() % 100 < chance
+        self.between(0, 99) < chance
     }
 
     pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
-        items[self.next() as usize % items.len()].clone()
+        items[self.between(0, items.len() as u64 - 1) as usize].clone()
     }
 }

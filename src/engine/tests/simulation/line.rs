@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::dice::Dice;
 use crate::geography::Region;
+use crate::spite::Deed;
 use crate::weather::{Mishap, Moment, Weather};
 use crate::world::{Event, Machine, Order, SECOND, World};
 
@@ -126,8 +127,9 @@ impl Line {
             .then(|| progress.dice.pick(&[Some(Fault::Throttled), Some(Fault::Unanswered), None, None]));
         let is_denied = region == Region::Shut || self.weather.denied == Some(name);
         ticket.refusal = outage.or(is_denied.then_some(Fault::Denied)).or(trouble.flatten());
-        ticket.loses_reply = ticket.refusal.is_none()
-            && (trouble == Some(None) || (name == "launch" && progress.struck.contains(&Mishap::Deafness)));
+        let is_lost = progress.struck.extract_if(.., |it| *it == Mishap::LostReply(name)).count() > 0;
+        let is_deaf = name == "launch" && progress.struck.contains(&Mishap::Deafness);
+        ticket.loses_reply = ticket.refusal.is_none() && (trouble == Some(None) || is_lost || is_deaf);
         ticket
     }
 
@@ -148,6 +150,7 @@ impl Line {
                     self.world().record(Event::CtrlC);
                     self.cancel.cancel();
                 }
+                Mishap::Death(id) => Deed::Preempt((*id).to_owned()).commit(&mut self.world()),
                 lasting => self.progress().struck.push(*lasting),
             }
         }

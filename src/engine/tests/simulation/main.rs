@@ -12,6 +12,7 @@ mod cloud;
 mod config;
 mod dice;
 mod geography;
+mod history;
 mod line;
 mod pinned;
 mod spite;
@@ -28,24 +29,31 @@ use futures::FutureExt;
 use itertools::Itertools;
 
 use self::checker::{Verdict, Violation};
+use self::history::History;
 use self::line::Sabotage;
-use self::story::Story;
 
 const USUAL_SEEDS: Range<u64> = 0..300;
 
 /// Unoptimised futures are large.
 const STACK_BYTES: usize = 16 << 20;
 
-fn simulate(seed: u64, sabotage: Option<Sabotage>) -> (Verdict, Story) {
+/// Begins a history in virtual time, and has `tell` carry it on. Needs a stack of [`STACK_BYTES`].
+fn play(
+    begin: impl FnOnce() -> History,
+    tell: impl AsyncFnOnce(&mut History) -> Verdict,
+) -> (Verdict, History) {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
-        let is_pinned = pinned::PINNED.iter().any(|(_, seeds)| seeds.contains(&seed));
-        let mut story = Story::new(seed, sabotage, !is_pinned);
-        let verdict = AssertUnwindSafe(story.tell()).catch_unwind().await;
+        let mut history = begin();
+        let verdict = AssertUnwindSafe(tell(&mut history)).catch_unwind().await;
         let panicked = |_| Err(Violation { rule: "nothing panics", detail: "see above".to_owned() });
-        (verdict.unwrap_or_else(panicked), story)
+        (verdict.unwrap_or_else(panicked), history)
     })
+}
+
+fn simulate(seed: u64, sabotage: Option<Sabotage>) -> (Verdict, History) {
+    play(|| story::beginning(seed, sabotage), async |history| story::tell(seed, history).await)
 }
 
 /// What `work` gives for each seed, in their order, using every core.
@@ -103,11 +111,6 @@ fn seeds_keep_the_rules() {
         1 => println!("{}", trace(seeds.start)),
         count => println!("{count} seeds passed"),
     }
-}
-
-#[test]
-fn seeds_that_once_failed_pass() {
-    assert_all_pass(pinned::PINNED.iter().flat_map(|(_, seeds)| seeds.iter().copied()));
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! What people and proxies do to a fleet: typing errors, copies, protection, and changes under a saved plan.
-//! It has dice of its own, so that a pinned seed, which does without it, keeps its meaning.
+//! It has dice of its own, so that a change here leaves the other draws of a seed as they were.
 
 use std::time::Duration;
 

@@ -2,91 +2,62 @@
 //!
 //! Each comment in the simulation that begins with LIMIT bounds the stories where a guarantee ends.
 
-use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use itertools::Itertools;
 use model::cloud::Market;
-use tokio_util::sync::CancellationToken;
 
-use crate::checker::{self, Verdict, held_ids};
-use crate::client::{self, Command, Habits, Plan, Run, State};
+use crate::checker::{Verdict, held_ids};
+use crate::client::{Command, Habits};
 use crate::config::Config;
 use crate::dice::Dice;
-use crate::geography::{Kind, Region};
-use crate::line::{Line, Progress, Sabotage};
+use crate::geography::Region;
+use crate::history::History;
+use crate::line::Sabotage;
 use crate::spite::Spite;
 use crate::weather::{Mishap, Weather};
-use crate::world::{Event, KEYS, SECOND, World};
+use crate::world::{SECOND, World};
 
-pub struct Story {
-    dice: Dice,
+/// These do without spite, so that their traces compare with those of earlier commits.
+const SPITELESS: &[u64] = &[
+    170, 197, 205, 234, 281, 388, 1214, 1371, 1573, 1689, 1982, 2028, 2334, 3607, 4411, 6454, 6864, 6905,
+    6958, 7555, 7766, 7812, 8097, 8728, 9346, 9493, 11023, 13935, 14006, 20428, 48375, 52273, 73245, 94653,
+    94854, 95177, 96734,
+];
+
+struct Story<'a> {
+    history: &'a mut History,
     spite: Option<Spite>,
-    world: Arc<Mutex<World>>,
-    sabotage: Option<Sabotage>,
-    config: Config,
-    state: Option<State>,
-    runs: Vec<Run>,
-    /// An apply may have left something that no state knows where to look for, and none has succeeded since.
-    is_unfinished: bool,
     was_hasty: bool,
 }
 
-/// The text between each `before` and the next of `ends`.
-fn quoted(run: &Run, before: &str, ends: [char; 2]) -> Vec<String> {
-    let rests = run.messages().flat_map(|message| message.split(before).skip(1));
-    rests.filter_map(|rest| rest.split(ends).next()).map(str::to_owned).unique().collect()
+/// The world and the configuration that the seed begins with.
+pub fn beginning(seed: u64, sabotage: Option<Sabotage>) -> History {
+    let mut dice = Dice::new(seed).fork();
+    let world = World::random(&mut dice);
+    let config = Config::random(&mut dice, &world.bookings);
+    History { sabotage, ..History::new(dice, world, config) }
 }
 
-impl Story {
-    pub fn new(seed: u64, sabotage: Option<Sabotage>, has_spite: bool) -> Self {
-        let mut dice = Dice::new(seed).fork();
-        let world = World::random(&mut dice);
-        let config = Config::random(&mut dice, &world.bookings);
-        let world = Arc::new(Mutex::new(world));
-        Self {
-            dice,
-            spite: has_spite.then(|| Spite(Dice::new(!seed).fork())),
-            world,
-            sabotage,
-            config,
-            state: None,
-            runs: Vec::new(),
-            is_unfinished: false,
-            was_hasty: false,
-        }
+pub async fn tell(seed: u64, history: &mut History) -> Verdict {
+    let spite = (!SPITELESS.contains(&seed)).then(|| Spite(Dice::new(!seed).fork()));
+    let mut story = Story { history, spite, was_hasty: false };
+    for _ in 0..story.history.dice.between(1, 6) {
+        let dice = story.history.dice.fork();
+        story.stormy_run(dice).await?;
     }
+    story.history.end().await
+}
 
-    pub fn trace(&self) -> String {
-        self.world.lock().unwrap_or_else(std::sync::PoisonError::into_inner).trace()
-    }
-
-    fn world(&self) -> MutexGuard<'_, World> {
-        self.world.lock().unwrap()
-    }
-
-    fn note(&self, text: String) {
-        self.world().record(Event::Note(text));
-    }
-
-    pub async fn tell(&mut self) -> Verdict {
-        for _ in 0..self.dice.between(1, 6) {
-            let dice = self.dice.fork();
-            self.stormy_run(dice).await?;
-        }
-        self.converge().await?;
-        self.run(Command::Destroy, Weather::default(), Habits::default()).await?;
-        checker::nothing_remains(&self.world(), &self.runs)
-    }
-
+impl Story<'_> {
     async fn stormy_run(&mut self, mut dice: Dice) -> Verdict {
         // LIMIT: a run starts at least a second after the last. Nodes launched within the second in which a
         // create begins are taken for those of an apply that is still running, and are reported and left.
-        self.pass_time(SECOND).await;
+        self.history.pass_time(SECOND).await;
         let mut weather = Weather::random(&mut dice);
         self.spite.iter_mut().for_each(|spite| spite.worsen(&mut weather));
         // With no state, another account is simply another place to create a fleet.
-        weather.other_account &= self.state.is_some();
+        weather.other_account &= self.history.state.is_some();
         let mut habits = Habits {
             skips_refresh: dice.percent(8),
             delay: Duration::from_secs(dice.pick(&[0, 0, 0, 0, 10, 400])),
@@ -94,8 +65,9 @@ impl Story {
             meanwhile: Vec::new(),
         };
         // LIMIT: `-refresh=false` does without the look for what an interrupted create left.
-        let is_foreign = |id: &str| self.state.as_ref().is_some_and(|state| state.fleet.id != id);
-        habits.skips_refresh &= !self.world().ours().any(|machine| is_foreign(machine.tag("gpu-fleet:id")));
+        let is_foreign = |id: &str| self.history.state.as_ref().is_some_and(|state| state.fleet.id != id);
+        habits.skips_refresh &=
+            !self.history.world().ours().any(|machine| is_foreign(machine.tag("gpu-fleet:id")));
         // LIMIT: while a node that no state holds is not listed yet, the only run is one retry of the
         // same configuration.
         let is_hasty = self.has_unlisted_strays() && !self.was_hasty && dice.percent(70);
@@ -103,44 +75,40 @@ impl Story {
         if is_hasty {
             habits.delay = Duration::ZERO;
             // LIMIT: nor is that retry killed, or its credentials lost, if it may launch nodes whose tags are fixed.
-            if self.config.markets.contains(&Market::Spot)
-                && self.config.places.iter().any(|it| it.0 == Region::North)
+            if self.history.config.markets.contains(&Market::Spot)
+                && self.history.config.places.iter().any(|it| it.0 == Region::North)
             {
                 weather.mishaps.retain(|(_, mishap)| {
                     !matches!(mishap, Mishap::Kill | Mishap::Outage(_, model::cloud::Fault::Credentials))
                 });
             }
-            return self.run(Command::Apply, weather, habits).await;
+            return self.history.run(Command::Apply, weather, habits).await;
         }
-        let least = if self.has_unlisted_strays() { self.world().lag } else { 0 };
-        self.pass_time(least + dice.pick(&[0, 0, 5, 60, 400, 4000]) * SECOND).await;
+        let least = if self.has_unlisted_strays() { self.history.world().lag } else { 0 };
+        self.history.pass_time(least + dice.pick(&[0, 0, 5, 60, 400, 4000]) * SECOND).await;
         if dice.percent(60) {
-            self.follow_remedies().await?;
+            self.history.follow_remedies().await?;
         }
         self.disturb(&mut dice);
-        if !self.runs.is_empty() {
+        if !self.history.runs.is_empty() {
             self.edit(&mut dice);
         }
         if let Some(spite) = &mut self.spite {
-            spite.meddle(&mut self.world.lock().unwrap(), self.state.as_ref(), &mut habits);
+            spite.meddle(&mut self.history.world.lock().unwrap(), self.history.state.as_ref(), &mut habits);
         }
         // LIMIT: a destroy is not told of the configuration that an unfinished apply had.
-        let destroys = dice.percent(8) && !self.is_unfinished;
-        self.run(if destroys { Command::Destroy } else { Command::Apply }, weather, habits).await
+        let destroys = dice.percent(8) && !self.history.is_unfinished;
+        self.history.run(if destroys { Command::Destroy } else { Command::Apply }, weather, habits).await
     }
 
     fn has_unlisted_strays(&self) -> bool {
-        let (world, held) = (self.world(), held_ids(self.state.as_ref()));
+        let (world, held) = (self.history.world(), held_ids(self.history.state.as_ref()));
         world.ours().any(|machine| !machine.is_listed_at(world.now()) && !held.contains(&machine.id))
-    }
-
-    async fn pass_time(&self, length: u64) {
-        tokio::time::sleep(Duration::from_millis(length)).await;
     }
 
     /// What happens to the clouds between runs.
     fn disturb(&self, dice: &mut Dice) {
-        let mut world = self.world();
+        let mut world = self.history.world();
         if dice.percent(50) {
             world.restock(dice);
         }
@@ -158,140 +126,18 @@ impl Story {
     }
 
     fn edit(&mut self, dice: &mut Dice) {
-        let (before, bookings) = (self.config.clone(), self.world().bookings.clone());
+        let (before, bookings) = (self.history.config.clone(), self.history.world().bookings.clone());
         for _ in 0..dice.pick(&[0, 1, 1, 2, 3, 5]) {
-            self.config.edit(dice, &bookings, &held_ids(self.state.as_ref()));
+            self.history.config.edit(dice, &bookings, &held_ids(self.history.state.as_ref()));
         }
         if let Some(spite) = &mut self.spite {
-            spite.edit(&mut self.config, self.state.as_mut());
+            spite.edit(&mut self.history.config, self.history.state.as_mut());
         }
         // LIMIT: what an unfinished apply left is looked for only under the name, and in the places, of the
         // next one.
-        if self.is_unfinished {
+        if self.history.is_unfinished {
             let Config { name, places, placement, rdma, .. } = before;
-            self.config = Config { name, places, placement, rdma, ..self.config.clone() };
+            self.history.config = Config { name, places, placement, rdma, ..self.history.config.clone() };
         }
-    }
-
-    async fn run(&mut self, command: Command, weather: Weather, habits: Habits) -> Verdict {
-        let (number, began) = (self.runs.len(), self.world().now());
-        if self.runs.last().is_none_or(|last| last.config != self.config) {
-            self.note(format!("{:?}", self.config));
-        }
-        self.note(format!("RUN {number}: {command:?}, {weather:?}, {habits:?}"));
-        let line = Line {
-            world: self.world.clone(),
-            run: number,
-            began,
-            weather,
-            sabotage: self.sabotage,
-            cancel: CancellationToken::new(),
-            killed: CancellationToken::new(),
-            progress: Progress::new(self.dice.fork()),
-        };
-        let run = client::run(Arc::new(line), command, &habits, &self.config, self.state.take()).await;
-        run.warnings.iter().for_each(|warning| self.note(format!("  warning: {warning}")));
-        run.errors.iter().for_each(|error| self.note(format!("  error: {error}")));
-        self.state.clone_from(&run.after);
-        let shown = self.state.as_ref().map(|State { fleet, tainted, .. }| {
-            let nodes = fleet
-                .nodes
-                .iter()
-                .map(|(rank, node)| format!("{rank}: {}", node.as_ref().map_or("-", |it| &it.id)));
-            format!("{} [{}]{}", fleet.id, nodes.format(", "), if *tainted { " tainted" } else { "" })
-        });
-        self.note(format!("  state: {}", shown.as_deref().unwrap_or("none")));
-        if run.command == Command::Apply {
-            let left_no_state = self.state.as_ref().is_none_or(|state| state.tainted);
-            self.is_unfinished = !run.succeeded() && (self.is_unfinished || run.killed || left_no_state);
-        }
-        self.runs.push(run);
-        checker::check_last_run(&self.world(), &self.runs)
-    }
-
-    /// Does what the last run's messages say. Says whether they said anything.
-    async fn follow_remedies(&mut self) -> Result<bool, checker::Violation> {
-        let Some(last) = self.runs.last() else { return Ok(false) };
-        let (sweeps, imports) =
-            (quoted(last, "gpufleet sweep --fleet ", [' ', '\n']), quoted(last, "id = \"", ['"'; 2]));
-        self.untag_copies();
-        let says_plan_again = last.messages().any(|message| message.contains("Plan again"));
-        for id in &sweeps {
-            self.sweep(id)?;
-        }
-        // A fleet that is in state must be removed from it first, which is harmless only while it is empty.
-        if let Some(id) = imports.first().filter(|_| held_ids(self.state.as_ref()).is_empty()) {
-            self.state = None;
-            self.run(Command::Import(id.clone()), Weather::default(), Habits::default()).await?;
-            let unfinished =
-                self.runs.last().map(|last| quoted(last, "gpufleet sweep --fleet ", [' ', '\n']));
-            unfinished.iter().flatten().try_for_each(|id| self.sweep(id))?;
-        }
-        Ok(says_plan_again || !sweeps.is_empty() || !imports.is_empty())
-    }
-
-    fn untag_copies(&self) {
-        let mut world = self.world();
-        world.machines.iter_mut().filter(|it| it.order.rack.2 == Kind::Plain).for_each(|it| it.tags.clear());
-    }
-
-    /// `gpufleet sweep --fleet`, which leaves a finished fleet alone.
-    fn sweep(&self, fleet_id: &str) -> Verdict {
-        let mut world = self.world();
-        let members = world.ours().filter(|machine| machine.tag("gpu-fleet:id") == fleet_id).collect_vec();
-        if members.iter().any(|machine| machine.tags.contains_key("gpu-fleet:owned")) {
-            return Ok(());
-        }
-        let (ids, now) = (members.iter().map(|machine| machine.id.clone()).collect_vec(), world.now());
-        world.record(Event::Note(format!("the user sweeps {fleet_id}: {ids:?}")));
-        ids.iter().for_each(|id| world.doom(id, now));
-        checker::check_sweep(&ids, self.state.as_ref())
-    }
-
-    /// With no more faults and room for all, one apply must do, apart from the remedies that it prints.
-    async fn converge(&mut self) -> Verdict {
-        self.pass_time(5000 * SECOND).await;
-        {
-            let mut world = self.world();
-            world.stock.values_mut().for_each(|stock| *stock = 50);
-            world.quota = 50;
-            world.keys = KEYS.into();
-            world.machines.iter_mut().for_each(|machine| machine.is_protected = false);
-        }
-        self.untag_copies();
-        self.config.key = self.config.key.filter(|key| KEYS.contains(key));
-        self.note("The weather clears, and there is room for all.".to_owned());
-        self.config.timeout_seconds = None;
-        self.config.protected = false;
-        // As the error says, protection is lifted by an apply of its own.
-        if let Some(State { spec, config: Some(config), .. }) = &mut self.state {
-            (spec.deletion_protection, config.protected) = (false, false);
-            (spec.timeouts, config.timeout_seconds) = (Default::default(), None);
-        }
-        if !checker::is_surely_feasible(&self.world(), &self.config) {
-            self.config = Config {
-                cap: None,
-                markets: vec![Market::OnDemand],
-                reservations: Vec::new(),
-                ..self.config.clone()
-            };
-            self.config.make_valid();
-        }
-        let misfits = checker::misfits(&self.world(), &self.config);
-        self.config.evict.extend(misfits);
-        for _ in 0..5 {
-            self.run(Command::Apply, Weather::default(), Habits::default()).await?;
-            let lag = self.world().lag;
-            self.pass_time(lag).await;
-            if !self.follow_remedies().await? {
-                break;
-            }
-            self.pass_time(lag + 10 * SECOND).await;
-        }
-        checker::has_converged(&self.world(), &self.runs)?;
-        self.run(Command::Apply, Weather::default(), Habits::default()).await?;
-        let is_quiet =
-            self.runs.last().is_some_and(|run| run.succeeded() && matches!(run.plan, Some(Plan::Nothing)));
-        checker::require(is_quiet, checker::CONVERGES, || "the next plan is not empty".to_owned())
     }
 }

@@ -28,6 +28,10 @@ pub enum Mishap {
     Hang(&'static str),
     /// From then on, calls of this name succeed and do nothing.
     FalseSuccess(&'static str),
+    /// The next call of this name takes effect, and its reply is lost.
+    LostReply(&'static str),
+    /// The machine with this ID starts to terminate.
+    Death(&'static str),
 }
 
 #[derive(Clone, Debug, Default)]

@@ -129,20 +129,38 @@ pub struct World {
 }
 
 impl World {
-    pub fn random(dice: &mut Dice) -> Self {
-        let mut world = Self {
+    /// No lag, no reservation and no stock.
+    fn empty() -> Self {
+        Self {
             started: Instant::now(),
-            // Below the five minutes that a new node is given to appear.
-            lag: dice.pick(&[0, 0, 2, 2, 2, 8, 8, 8, 8, 100]) * SECOND,
-            spends_tokens_early: dice.percent(50),
+            lag: 0,
+            spends_tokens_early: false,
             stock: BTreeMap::new(),
             relief: NEVER,
-            quota: dice.pick(&[2, 4, 6, 50, 50, 50]),
-            bookings: (0..3).map(|number| random_booking(dice, number)).collect(),
+            quota: 50,
+            bookings: Vec::new(),
             machines: Vec::new(),
             groups: BTreeSet::new(),
             keys: KEYS.into(),
             log: Vec::new(),
+        }
+    }
+
+    /// Room for all, and listings that are up to date.
+    pub fn roomy() -> Self {
+        let mut world = Self { stock: racks().map(|rack| (rack, 50)).collect(), ..Self::empty() };
+        world.add_neighbour(&mut Dice::Loaded);
+        world
+    }
+
+    pub fn random(dice: &mut Dice) -> Self {
+        let mut world = Self {
+            // Below the five minutes that a new node is given to appear.
+            lag: dice.pick(&[0, 0, 2, 2, 2, 8, 8, 8, 8, 100]) * SECOND,
+            spends_tokens_early: dice.percent(50),
+            quota: dice.pick(&[2, 4, 6, 50, 50, 50]),
+            bookings: (0..3).map(|number| random_booking(dice, number)).collect(),
+            ..Self::empty()
         };
         world.restock(dice);
         world.add_neighbour(dice);
@@ -159,9 +177,7 @@ impl World {
 
     pub fn restock(&mut self, dice: &mut Dice) {
         let most = dice.pick(&[2, 4, 8]);
-        let racks =
-            iproduct!(Region::OPEN, ZONES, Kind::ALL).map(|(region, zone, kind)| Rack(region, zone, kind));
-        self.stock = racks.map(|rack| (rack, dice.between(0, most) as u32)).collect();
+        self.stock = racks().map(|rack| (rack, dice.between(0, most) as u32)).collect();
         self.relief = if dice.percent(30) { self.now() + dice.between(5, 150) * SECOND } else { NEVER };
     }
 
@@ -356,6 +372,10 @@ impl World {
         let setting = format!("Times are in ms. Listings lag up to {}. Quota {}.", self.lag, self.quota);
         [setting].into_iter().chain(bookings).chain(self.log.iter().map(line)).chain(machines).join("\n")
     }
+}
+
+fn racks() -> impl Iterator<Item = Rack> {
+    iproduct!(Region::OPEN, ZONES, Kind::ALL).map(|(region, zone, kind)| Rack(region, zone, kind))
 }
 
 fn random_booking(dice: &mut Dice, number: u32) -> Booking {

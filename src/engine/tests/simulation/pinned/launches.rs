@@ -1,0 +1,73 @@
+//! Launches and terminations whose outcome is in doubt.
+
+use super::*;
+
+#[test]
+fn a_create_does_not_succeed_with_a_node_that_it_terminated() {
+    let places = vec![(Region::North, None)];
+    pin(Config { min: Some(1), kinds: vec![Kind::EightH200], places, ..Config::plain(2) }, async |it| {
+        it.world().stock.insert(Rack(Region::North, 'a', Kind::EightH200), 1);
+        // It gets one node, is refused the second, and gives the first back to try the next zone.
+        it.apply_with(&[
+            (before_write(3), Mishap::LostReply("terminate")),
+            (after_write(3), Mishap::Outage("list", Fault::Unanswered)),
+        ])
+        .await?;
+        assert!(it.logged(|event| matches!(event, Event::Terminate(ids) if *ids == ["i-001"])));
+        assert!(it.logged(|event| matches!(event, Event::Failed("terminate", ..))));
+        Ok(())
+    });
+}
+
+#[test]
+fn the_rest_of_a_batch_with_a_spent_token_is_not_launched_again() {
+    pin(Config { cap: Some(35), ..Config::plain(3) }, async |it| {
+        it.world().lag = 8 * SECOND;
+        it.world().spends_tokens_early = true;
+        it.apply_with(&[
+            (before_write(1), Mishap::LostReply("launch")),
+            (after_write(1), Mishap::Death("i-001")),
+        ])
+        .await?;
+        assert!(it.launch_met(Fault::TokenSpent));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_throttled_reservation_is_not_taken_for_full() {
+    pin(Config::plain(2), async |it| {
+        it.reserve(2, NEVER);
+        it.apply_with(&[(FROM_THE_START, Mishap::Outage("launch", Fault::Throttled))]).await?;
+        assert!(it.launch_met(Fault::Throttled));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_throttled_create_keeps_the_node_that_it_adopted() {
+    pin(Config { places: vec![(Region::North, None)], ..Config::plain(2) }, async |it| {
+        it.leave_a_stray().await?;
+        it.apply_with(&[(FROM_THE_START, Mishap::Outage("launch", Fault::Throttled))]).await?;
+        assert!(it.said("adopted 1 node") && it.launch_met(Fault::Throttled));
+        assert_eq!(it.alive(), ["i-001"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_survivor_that_listings_lacked_is_not_taken_for_a_new_node() {
+    pin(Config::plain(0), async |it| {
+        it.world().lag = 100 * SECOND;
+        it.apply().await?;
+        it.config.count = 1;
+        it.apply_with(&[(after_write(1), Mishap::CtrlC)]).await?;
+        it.pass_time(93 * SECOND).await;
+        assert!(it.held() == ["i-001"] && !it.is_listed("i-001"));
+        // Listings come to show it while the next launch goes unanswered.
+        it.config.count = 2;
+        it.apply_with(&[(FROM_THE_START, Mishap::Deafness)]).await?;
+        assert!(it.launch_met(Fault::Unanswered) && it.is_listed("i-001"));
+        Ok(())
+    });
+}
