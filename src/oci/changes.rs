@@ -13,23 +13,8 @@ use super::launch::drop_nulls;
 const SETTLING_ATTEMPTS: u32 = 6;
 
 impl Oci {
-    pub(super) async fn label_all(
-        &self,
-        site: &Site,
-        ids: &[String],
-        change: &LabelChange,
-    ) -> CloudResult<()> {
-        let calls = ids.iter().map(|id| once_settled(move || self.label_one(site, id, change))).collect();
-        self.verdict(site, ids, a_few_at_once(calls).await).await
-    }
-
-    pub(super) async fn terminate_all(&self, site: &Site, ids: &[String]) -> CloudResult<()> {
-        let calls = ids.iter().map(|id| once_settled(move || self.terminate_one(site, id))).collect();
-        self.verdict(site, ids, a_few_at_once(calls).await).await
-    }
-
     /// An update replaces all free-form tags, so `if-match` guards those that others set meanwhile.
-    async fn label_one(&self, site: &Site, id: &str, change: &LabelChange) -> CloudResult<()> {
+    pub(super) async fn label_one(&self, site: &Site, id: &str, change: &LabelChange) -> CloudResult<()> {
         let (instance, etag) = self.get_instance(site, id).await?;
         let mut tags = instance.tags.clone();
         tags.retain(|key, _| !change.remove.contains(key));
@@ -49,7 +34,7 @@ impl Oci {
         self.client.send(&call).await.map(drop)
     }
 
-    async fn terminate_one(&self, site: &Site, id: &str) -> CloudResult<()> {
+    pub(super) async fn terminate_one(&self, site: &Site, id: &str) -> CloudResult<()> {
         let call = Call::new("TerminateInstance", &site.region, &["instances", id]);
         match self.client.send(&call.query("preserveBootVolume", "false").delete()).await {
             // One that is already on its way out may refuse with a conflict.
@@ -62,8 +47,15 @@ impl Oci {
         }
     }
 
-    /// The gravest outcome, once a listing has said what each 404 meant.
-    async fn verdict(&self, site: &Site, ids: &[String], outcomes: Vec<CloudResult<()>>) -> CloudResult<()> {
+    /// Makes the change to each instance. Gives the gravest outcome, once a listing has said what each 404 meant.
+    pub(super) async fn change_all<'a, F: Future<Output = CloudResult<()>>>(
+        &self,
+        site: &Site,
+        ids: &'a [String],
+        change: impl Fn(&'a str) -> F,
+    ) -> CloudResult<()> {
+        let calls = ids.iter().map(|id| once_settled(|| change(id))).collect();
+        let outcomes = a_few_at_once(calls).await;
         let mut unseen = Vec::new();
         for (id, outcome) in ids.iter().zip(outcomes) {
             match outcome {

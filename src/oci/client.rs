@@ -30,7 +30,7 @@ const LISTING_PATIENCE: Duration = Duration::from_secs(600);
 const GREATEST_CLOCK_SKEW: Duration = Duration::from_secs(300);
 const CALLS_AT_ONCE: usize = 8;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Call {
     /// The API operation's name.
     action: &'static str,
@@ -46,16 +46,8 @@ pub struct Call {
 impl Call {
     /// A GET from the core service.
     pub fn new(action: &'static str, region: &str, path: &[&str]) -> Self {
-        Self {
-            action,
-            service: Service::Core,
-            method: Method::GET,
-            region: region.to_owned(),
-            path: path.iter().map(|&segment| segment.to_owned()).collect(),
-            query: Vec::new(),
-            headers: Vec::new(),
-            body: None,
-        }
+        let path = path.iter().map(|&segment| segment.to_owned()).collect();
+        Self { action, method: Method::GET, region: region.to_owned(), path, ..Self::default() }
     }
 
     pub fn service(self, service: Service) -> Self {
@@ -108,6 +100,7 @@ enum Page<T> {
     Wrapped { items: Vec<T> },
 }
 
+#[derive(Default)]
 pub struct Client {
     pub settings: OciSettings,
     environment: Environment,
@@ -118,13 +111,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(settings: OciSettings, environment: Environment) -> Self {
-        Self {
-            settings,
-            environment,
-            http: Http::default(),
-            regions: OnceLock::new(),
-            credentials: Mutex::default(),
-        }
+        Self { settings, environment, ..Self::default() }
     }
 
     pub fn regions(&self) -> &Regions {

@@ -1,6 +1,6 @@
 //! The one place where OCI's statuses, codes and messages become faults.
 
-use model::cloud::{CloudError, Fault};
+use model::cloud::{CloudError, CloudResult, Fault};
 use model::text::printable;
 use serde::Deserialize;
 
@@ -36,27 +36,20 @@ pub fn refusal(action: &str, reply: &Reply) -> CloudError {
     let error = match serde_json::from_slice::<Complaint>(&reply.body) {
         Ok(Complaint { code, message }) => {
             let message = message.unwrap_or_default();
-            let error = CloudError::new(fault_of(action, status, &code, &message), action, &code, &message);
-            if action == LAUNCH && error.fault == Fault::Denied {
-                adding(error, HIDDEN_FROM_LAUNCH)
-            } else {
-                error
-            }
+            CloudError::new(fault_of(action, status, &code, &message), action, &code, &message)
         }
         // Some proxy or balancer spoke, so its status says nothing of what OCI holds or did.
-        Err(_) => {
-            let fault = if status == 429 { Fault::Throttled } else { Fault::Unanswered };
-            CloudError::new(
-                fault,
-                action,
-                "",
-                &format!("HTTP {status}, with a body that is not an OCI error."),
-            )
-        }
+        Err(_) => CloudError {
+            fault: if status == 429 { Fault::Throttled } else { Fault::Unanswered },
+            ..unanswered(action, &format!("HTTP {status}, with a body that is not an OCI error."))
+        },
     };
-    // A search meets these again and again, and only lines that are alike can be folded.
-    let is_routine = matches!(error.fault, Fault::Capacity | Fault::Quota | Fault::Unsupported);
-    if is_routine { error } else { with_request_id(error, reply) }
+    match error.fault {
+        // A search meets these again and again, and only lines that are alike can be folded.
+        Fault::Capacity | Fault::Quota | Fault::Unsupported => error,
+        Fault::Denied if action == LAUNCH => with_request_id(adding(error, HIDDEN_FROM_LAUNCH), reply),
+        _ => with_request_id(error, reply),
+    }
 }
 
 pub fn with_request_id(error: CloudError, reply: &Reply) -> CloudError {
@@ -79,6 +72,14 @@ pub fn unproven(error: CloudError) -> CloudError {
     }
     let advice = "Check the compartment's OCID, and that a policy allows this call.";
     adding(CloudError { fault: Fault::Denied, ..error }, advice)
+}
+
+/// None for a failure with this fault.
+pub fn unless<T>(fault: Fault, outcome: CloudResult<T>) -> CloudResult<Option<T>> {
+    match outcome {
+        Err(error) if error.fault == fault => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }
 
 /// Why an accepted launch failed.

@@ -104,11 +104,8 @@ impl Oci {
     }
 
     async fn delete_cluster(&self, site: &Site, fleet_name: &str, id: &str) -> CloudResult<()> {
-        match self
-            .client
-            .send(&Call::new(DELETE_CLUSTER, &site.region, &["computeClusters", id]).delete())
-            .await
-        {
+        let call = Call::new(DELETE_CLUSTER, &site.region, &["computeClusters", id]).delete();
+        match self.client.send(&call).await {
             Err(error) if error.fault == Fault::NotFound => {
                 let remains =
                     self.list_clusters(site, fleet_name).await?.iter().any(|cluster| cluster.id == id);

@@ -3,12 +3,26 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use serde::Deserialize;
+
 /// The part of a reservation that is for one shape, in one fault domain or in any.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Part {
-    pub shape: String,
-    pub fault_domain: Option<String>,
-    pub total: u32,
-    pub free: u32,
+    pub instance_shape: String,
+    fault_domain: Option<String>,
+    pub reserved_count: Option<u32>,
+    used_count: Option<u32>,
+}
+
+impl Part {
+    pub fn fault_domain(&self) -> Option<String> {
+        self.fault_domain.clone().filter(|name| !name.is_empty())
+    }
+
+    pub fn free(&self) -> u32 {
+        self.reserved_count.unwrap_or_default().saturating_sub(self.used_count.unwrap_or_default())
+    }
 }
 
 /// Where a launch goes.
@@ -33,11 +47,11 @@ struct Ledger {
 
 impl Ledger {
     fn take_slot(&mut self, reservation: &str, shape: &str) -> Option<String> {
-        let parts = self.parts.get_mut(reservation)?.iter_mut().filter(|part| part.shape == shape);
+        let parts = self.parts.get_mut(reservation)?.iter_mut().filter(|part| part.instance_shape == shape);
         // Tied slots go first, since OCI might put an untied launch in one of them unseen.
-        let part = parts.max_by_key(|part| (part.free > 0, part.fault_domain.is_some(), part.free))?;
-        part.free = part.free.saturating_sub(1);
-        part.fault_domain.clone()
+        let part = parts.max_by_key(|part| (part.free() > 0, part.fault_domain().is_some(), part.free()))?;
+        part.used_count = Some(part.used_count.unwrap_or_default().saturating_add(1));
+        part.fault_domain()
     }
 }
 

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::Oci;
 use super::client::{Call, Kind};
+use super::errors::unless;
 
 const IMAGES: Kind = Kind { collection: "images", get: "GetImage", list: "ListImages" };
 
@@ -97,11 +98,8 @@ impl Oci {
             shape: String,
         }
         let call = Call::new("ListImageShapeCompatibilityEntries", &site.region, &["images", id, "shapes"]);
-        match self.client.list::<Entry>(call).await {
-            Ok(entries) => Ok(Some(entries.into_iter().map(|entry| entry.shape).collect())),
-            Err(error) if error.fault == Fault::Denied => Ok(None),
-            Err(error) => Err(error),
-        }
+        let entries = unless(Fault::Denied, self.client.list::<Entry>(call).await)?;
+        Ok(entries.map(|entries| entries.into_iter().map(|entry| entry.shape).collect()))
     }
 
     pub(super) async fn newest_image(&self, site: &Site, hardware: &Hardware) -> CloudResult<Option<Image>> {

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::Oci;
 use super::client::{Call, a_few_at_once};
-use super::errors::{Complaint, death, unproven};
+use super::errors::{Complaint, death, unless, unproven};
 use super::fabric::RDMA_AUTHENTICATION;
 use super::places::zone;
 
@@ -106,16 +106,11 @@ impl Oci {
         site: &Site,
         query: InstanceQuery<'_>,
     ) -> CloudResult<Vec<Instance>> {
-        match query {
-            InstanceQuery::Ids(ids) => self.instances_by_id(site, ids).await,
-            // OCI cannot filter by tag.
-            _ => Ok(self
-                .list_instances(site)
-                .await?
-                .into_values()
-                .filter(|node| query.matches(node))
-                .collect()),
+        if let InstanceQuery::Ids(ids) = query {
+            return self.instances_by_id(site, ids).await;
         }
+        // OCI cannot filter by tag.
+        Ok(self.list_instances(site).await?.into_values().filter(|node| query.matches(node)).collect())
     }
 
     /// By ID, since pages that shift while they are read can repeat an instance.
@@ -144,10 +139,9 @@ impl Oci {
         let calls = unlisted.into_iter().map(|id| self.get_instance(site, id)).collect();
         let mut is_in_doubt = false;
         for outcome in a_few_at_once(calls).await {
-            match outcome {
-                Ok((instance, _)) => drop(found.insert(instance.id.clone(), instance)),
-                Err(error) if error.fault == Fault::NotFound => is_in_doubt = true,
-                Err(error) => return Err(error),
+            match unless(Fault::NotFound, outcome)? {
+                Some((instance, _)) => drop(found.insert(instance.id.clone(), instance)),
+                None => is_in_doubt = true,
             }
         }
         if is_in_doubt && !lists_first {
@@ -180,11 +174,8 @@ impl Oci {
             let Some(id) = attachment.vnic_id.filter(|_| attachment.lifecycle_state == "ATTACHED") else {
                 continue;
             };
-            match self
-                .client
-                .read::<Vnic>(&Call::new("GetVnic", &instance.site.region, &["vnics", &id]))
-                .await
-            {
+            let call = Call::new("GetVnic", &instance.site.region, &["vnics", &id]);
+            match self.client.read::<Vnic>(&call).await {
                 Ok(vnic) if vnic.is_primary == Some(false) => {}
                 Ok(vnic) => {
                     instance.private_ip = vnic.private_ip;

@@ -54,6 +54,7 @@ const PREEMPTIBLE_SHARE_OF_PRICE: f64 = 0.5;
 type Named = (Site, String);
 
 /// One tenancy.
+#[derive(Default)]
 pub struct Oci {
     client: Client,
     catalog: Arc<Catalog>,
@@ -78,18 +79,7 @@ impl Oci {
     }
 
     pub fn with_environment(settings: OciSettings, catalog: Arc<Catalog>, environment: Environment) -> Self {
-        Self {
-            client: Client::new(settings, environment),
-            catalog,
-            domains: Memo::default(),
-            shapes: Memo::default(),
-            listed_shapes: Mutex::default(),
-            subnets: Memo::default(),
-            images: Memo::default(),
-            default_images: Memo::default(),
-            clusters: tokio::sync::Mutex::default(),
-            fault_domains: FaultDomains::default(),
-        }
+        Self { client: Client::new(settings, environment), catalog, ..Self::default() }
     }
 }
 
@@ -227,10 +217,10 @@ impl Cloud for Oci {
     }
 
     async fn label(&self, site: &Site, ids: &[String], change: &LabelChange) -> CloudResult<()> {
-        self.label_all(site, ids, change).await
+        self.change_all(site, ids, |id| self.label_one(site, id, change)).await
     }
 
     async fn terminate(&self, site: &Site, ids: &[String]) -> CloudResult<()> {
-        self.terminate_all(site, ids).await
+        self.change_all(site, ids, |id| self.terminate_one(site, id)).await
     }
 }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::Oci;
 use super::client::Call;
+use super::errors::unless;
 use super::regions::Service;
 
 #[derive(Deserialize)]
@@ -69,19 +70,12 @@ impl Oci {
         let regional = Call::new("GetResourceAvailability", &site.region, &path)
             .service(Service::Limits)
             .query("compartmentId", compartment);
-        let outcome = match &quota.zone {
-            Some(domain) => {
-                match self.client.read(&regional.clone().query("availabilityDomain", domain)).await {
-                    // A limit of the whole region refuses to be asked about a domain.
-                    Err(error) if error.fault == Fault::Mistake => self.client.read(&regional).await,
-                    outcome => outcome,
-                }
-            }
-            None => self.client.read(&regional).await,
-        };
-        match outcome {
-            Err(error) if error.fault == Fault::NotFound => Ok(None),
-            outcome => outcome.map(Some),
+        let read = async |call| unless(Fault::NotFound, self.client.read(&call).await);
+        let Some(domain) = &quota.zone else { return read(regional).await };
+        match read(regional.clone().query("availabilityDomain", domain)).await {
+            // A limit of the whole region refuses to be asked about a domain.
+            Err(error) if error.fault == Fault::Mistake => read(regional).await,
+            outcome => outcome,
         }
     }
 }

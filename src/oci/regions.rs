@@ -10,9 +10,10 @@ use super::settings::{Environment, OciSettings, given};
 
 const ENDPOINT_VARIABLE: &str = "GPUFLEET_OCI_ENDPOINT";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Service {
     /// Compute, networking and work requests.
+    #[default]
     Core,
     Identity,
     Limits,

@@ -24,32 +24,8 @@ struct Described {
     id: String,
     availability_domain: String,
     lifecycle_state: String,
-    instance_reservation_configs: Option<Vec<Config>>,
-}
-
-/// A shape has one of these for each fault domain that is named.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Config {
-    instance_shape: String,
-    fault_domain: Option<String>,
-    reserved_count: Option<u32>,
-    used_count: Option<u32>,
-}
-
-impl Described {
-    fn parts(&self) -> Vec<Part> {
-        let part = |config: &Config| {
-            let total = config.reserved_count.unwrap_or_default();
-            Part {
-                shape: config.instance_shape.clone(),
-                fault_domain: config.fault_domain.clone().filter(|name| !name.is_empty()),
-                total,
-                free: total.saturating_sub(config.used_count.unwrap_or_default()),
-            }
-        };
-        self.instance_reservation_configs.iter().flatten().map(part).collect()
-    }
+    /// A shape has one for each fault domain that is named.
+    instance_reservation_configs: Option<Vec<Part>>,
 }
 
 impl Oci {
@@ -68,11 +44,11 @@ impl Oci {
         }
         let call = Call::new(RESERVATIONS.get, &launch.site.region, &[RESERVATIONS.collection, id]);
         let Ok(described) = self.client.read::<Described>(&call).await else { return error.fault };
-        let parts = described.parts();
-        let for_shape = || parts.iter().filter(|part| part.shape == launch.instance_type);
-        let claimed = for_shape().filter(|part| part.fault_domain == claim.fault_domain);
-        let is_full = claimed.map(|part| part.free).max() == Some(0);
-        let has_room = for_shape().any(|part| part.free > 0);
+        let parts = described.instance_reservation_configs.unwrap_or_default();
+        let for_shape = || parts.iter().filter(|part| part.instance_shape == launch.instance_type);
+        let claimed = for_shape().filter(|part| part.fault_domain() == claim.fault_domain);
+        let is_full = claimed.map(|part| part.free()).max() == Some(0);
+        let has_room = for_shape().any(|part| part.free() > 0);
         // This also gives back the slot that the launch had claimed.
         self.fault_domains.note(id, parts);
         match error.fault {
@@ -90,11 +66,11 @@ impl Oci {
             return Ok(None);
         };
         let mut slots: BTreeMap<String, Slots> = BTreeMap::new();
-        let parts = described.parts();
+        let parts = described.instance_reservation_configs.unwrap_or_default();
         for part in &parts {
-            let sum = slots.entry(part.shape.clone()).or_default();
-            sum.total = sum.total.saturating_add(part.total);
-            sum.free = sum.free.saturating_add(part.free);
+            let sum = slots.entry(part.instance_shape.clone()).or_default();
+            sum.total = sum.total.saturating_add(part.reserved_count.unwrap_or_default());
+            sum.free = sum.free.saturating_add(part.free());
         }
         self.fault_domains.note(&described.id, parts);
         Ok(Some(Reservation {

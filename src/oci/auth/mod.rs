@@ -9,7 +9,6 @@ mod sources;
 mod tests;
 mod token;
 
-use aws_lc_rs::rsa::KeyPair;
 use jiff::{SignedDuration, Timestamp};
 use model::cloud::CloudResult;
 
@@ -38,23 +37,6 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    fn of_token(
-        token: &Token,
-        key: KeyPair,
-        tenancy: String,
-        region: Option<String>,
-        advice: String,
-    ) -> Self {
-        Self {
-            signer: token.signer(key),
-            tenancy,
-            region,
-            is_renewable: true,
-            advice,
-            expires_at: token.expires_at(),
-        }
-    }
-
     pub fn is_due_for_renewal(&self) -> bool {
         self.expires_at.is_some_and(|end| end.duration_since(Timestamp::now()) < RENEWAL_MARGIN)
     }
@@ -153,7 +135,7 @@ fn session(sources: &Sources<'_>) -> Result<Credentials, String> {
     };
     let advice =
         format!("{state} Run `oci session refresh --profile {profile}`, or log in again with {log_in}.");
-    Ok(Credentials::of_token(&token, sources.private_key()?, tenancy, region(sources), advice))
+    Ok(token.credentials(sources.private_key()?, tenancy, region(sources), advice))
 }
 
 fn region(sources: &Sources<'_>) -> Option<String> {

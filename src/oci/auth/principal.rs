@@ -67,7 +67,7 @@ async fn federate(environment: &Environment, regions: &Regions, http: &Http) -> 
     let issued: Issued = reply.accepted(FEDERATE)?.json(FEDERATE)?;
     let token = Token::parse(&issued.token).ok_or_else(|| unusable("token"))?;
     let advice = "OCI refused this instance's token. Check that the tenancy is subscribed to the region.";
-    Ok(Credentials::of_token(&token, session_key, tenancy, Some(region), advice.to_owned()))
+    Ok(token.credentials(session_key, tenancy, Some(region), advice.to_owned()))
 }
 
 async fn metadata(environment: &Environment, http: &Http, path: &str) -> CloudResult<String> {
@@ -117,5 +117,5 @@ pub fn resource(environment: &Environment) -> Result<Credentials, String> {
         key::parse(&required("PRIVATE_PEM")?, passphrase.as_deref().map(|text| text.trim_end_matches('\n')))
             .map_err(|error| format!("{} {error}.", variable("PRIVATE_PEM")))?;
     let advice = format!("OCI refused the token in {}, which may have expired.", variable("RPST"));
-    Ok(Credentials::of_token(&token, key, tenancy, optional("REGION")?, advice))
+    Ok(token.credentials(key, tenancy, optional("REGION")?, advice))
 }

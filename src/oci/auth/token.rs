@@ -5,6 +5,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::Credentials;
 use super::signer::Signer;
 
 pub struct Token {
@@ -38,7 +39,14 @@ impl Token {
             .map(str::to_owned)
     }
 
-    pub fn signer(&self, key: KeyPair) -> Signer {
-        Signer::new(format!("ST${}", self.text), key)
+    pub fn credentials(
+        &self,
+        key: KeyPair,
+        tenancy: String,
+        region: Option<String>,
+        advice: String,
+    ) -> Credentials {
+        let signer = Signer::new(format!("ST${}", self.text), key);
+        Credentials { signer, tenancy, region, is_renewable: true, advice, expires_at: self.expires_at() }
     }
 }
