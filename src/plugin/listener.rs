@@ -27,7 +27,7 @@ mod unix {
         /// Whether only this user can connect.
         pub const IS_PRIVATE: bool = true;
 
-        pub fn bind() -> io::Result<Self> {
+        pub async fn bind() -> io::Result<Self> {
             // A socket's path holds about 100 bytes, which TMPDIR alone can exceed.
             Self::bind_in(&std::env::temp_dir()).or_else(|_| Self::bind_in(Path::new("/tmp")))
         }
@@ -69,13 +69,9 @@ mod tcp {
         #[cfg(not(unix))]
         pub const IS_PRIVATE: bool = false;
 
-        pub fn bind() -> io::Result<Self> {
-            let socket = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-            socket.set_nonblocking(true)?;
-            Ok(Self {
-                address: format!("tcp|{}", socket.local_addr()?),
-                socket: TcpListener::from_std(socket)?,
-            })
+        pub async fn bind() -> io::Result<Self> {
+            let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+            Ok(Self { address: format!("tcp|{}", socket.local_addr()?), socket })
         }
 
         pub async fn accept(&self) -> io::Result<TcpStream> {
@@ -88,7 +84,7 @@ mod tcp {
 
     #[tokio::test]
     async fn tcp_is_on_loopback_and_does_not_delay() {
-        let listener = Listener::bind().unwrap();
+        let listener = Listener::bind().await.unwrap();
         let address = listener.address.strip_prefix("tcp|").unwrap();
         assert!(address.starts_with("127.0.0.1:"));
         let _client = TcpStream::connect(address).await.unwrap();

@@ -74,25 +74,19 @@ impl Served<dyn Resource> {
         Ok(wire::ImportReply { resources: vec![imported], ..Default::default() })
     }
 
-    /// Always answers with the best known state, because the client saves it even after an error.
-    pub async fn apply(&self, call: &Call, request: wire::ChangeRequest) -> wire::ApplyReply {
+    /// The best known state, because the client saves it even after an error. None when nothing has changed.
+    pub async fn apply(&self, call: &Call, request: wire::ChangeRequest) -> Option<wire::ApplyReply> {
         let result = guarded(call, self.change(call, &request)).await;
         let finished = result.is_some();
-        let Some(state) = result.or_else(|| call.take_checkpoint()) else {
-            return wire::ApplyReply { state: request.prior, private: request.private, ..Default::default() };
-        };
-        let (value, mut misfits) = self.shape.conform(state.value, Unknowns::Refused);
+        let State { value, private } = result.or_else(|| call.take_checkpoint())?;
+        let (value, mut misfits) = self.shape.conform(value, Unknowns::Refused);
         // A checkpoint is often the plan with some of its unknowns filled in.
         misfits.retain(|misfit| finished || misfit.kind != MisfitKind::Unknown);
         if !misfits.is_empty() {
             // An error would taint what was just created, and the next apply would destroy it.
             call.warn(misfit_error(&misfits));
         }
-        wire::ApplyReply {
-            state: Some(encode_conformed(value)),
-            private: state.private,
-            ..Default::default()
-        }
+        Some(wire::ApplyReply { state: Some(encode_conformed(value)), private, ..Default::default() })
     }
 
     async fn change(&self, call: &Call, request: &wire::ChangeRequest) -> Outcome<State> {

@@ -1,8 +1,7 @@
 //! Short ways to write a schema. Descriptions are Markdown.
 
-use tf_provider::schema::{
-    Attribute, AttributeConstraint, AttributeType, Block, Description, NestedBlock, Schema,
-};
+use tf_provider::schema::AttributeConstraint::{Computed, Optional, Required};
+use tf_provider::schema::{Attribute, AttributeType, Block, Description, NestedBlock, Schema};
 
 pub fn string() -> AttributeType {
     AttributeType::String
@@ -43,21 +42,21 @@ pub struct BlockBuilder(Block);
 
 impl BlockBuilder {
     pub fn required(self, name: &str, of: AttributeType, description: &str) -> Self {
-        self.with(name, attribute(of, description, AttributeConstraint::Required))
+        self.with(name, of, description, Attribute { constraint: Required, ..Attribute::default() })
     }
 
     pub fn optional(self, name: &str, of: AttributeType, description: &str) -> Self {
-        self.with(name, attribute(of, description, AttributeConstraint::Optional))
+        self.with(name, of, description, Attribute { constraint: Optional, ..Attribute::default() })
     }
 
     pub fn computed(self, name: &str, of: AttributeType, description: &str) -> Self {
-        self.with(name, attribute(of, description, AttributeConstraint::Computed))
+        self.with(name, of, description, Attribute { constraint: Computed, ..Attribute::default() })
     }
 
     /// An optional attribute that the client never shows.
     pub fn sensitive(self, name: &str, of: AttributeType, description: &str) -> Self {
-        let optional = attribute(of, description, AttributeConstraint::Optional);
-        self.with(name, Attribute { sensitive: true, ..optional })
+        let kind = Attribute { constraint: Optional, sensitive: true, ..Attribute::default() };
+        self.with(name, of, description, kind)
     }
 
     /// A block that is given once or not at all. Its value is an object or null.
@@ -76,17 +75,9 @@ impl BlockBuilder {
         Schema { version, block: self.0 }
     }
 
-    fn with(mut self, name: &str, attribute: Attribute) -> Self {
+    fn with(mut self, name: &str, of: AttributeType, description: &str, kind: Attribute) -> Self {
+        let attribute = Attribute { attr_type: of, description: Description::markdown(description), ..kind };
         self.0.attributes.insert(name.to_owned(), attribute);
         self
-    }
-}
-
-fn attribute(attr_type: AttributeType, description: &str, constraint: AttributeConstraint) -> Attribute {
-    Attribute {
-        attr_type,
-        description: Description::markdown(description),
-        constraint,
-        ..Attribute::default()
     }
 }

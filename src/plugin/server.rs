@@ -63,7 +63,7 @@ async fn run(provider: Arc<dyn Provider>) -> anyhow::Result<()> {
         .add_service(GrpcStdioServer::new(lifecycle.clone()));
 
     let listener =
-        Listener::bind().context("no socket can be made; set TMPDIR to a short, writable folder")?;
+        Listener::bind().await.context("no socket can be made; set TMPDIR to a short, writable folder")?;
     let connections = Box::pin(stream::repeat(()).then(|()| listener.accept()));
     let serving = async {
         let Some(client) = std::env::var("PLUGIN_CLIENT_CERT").ok().filter(|pem| !pem.is_empty()) else {

@@ -178,7 +178,7 @@ impl wire::provider_server::Provider for Service {
             let task = tokio::spawn(async move { resource.apply(&call, request).await });
             task.await.map_err(|_| internal_error("The apply ended without an answer."))
         };
-        let reply = guarded(&call, apply).await.unwrap_or(unchanged);
+        let reply = guarded(&call, apply).await.flatten().unwrap_or(unchanged);
         Ok(Response::new(wire::ApplyReply { diagnostics: diagnostics(&call), ..reply }))
     }
 
