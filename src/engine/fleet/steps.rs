@@ -45,9 +45,9 @@ impl Steps {
         }
     }
 
-    /// Whether a node goes in order that another take its rank.
+    /// Whether a node goes while another is to come, in its rank or in one that was missing.
     pub fn evicts_to_refill(&self) -> bool {
-        self.terminate.keys().any(|rank| self.vacant.contains(rank))
+        self.terminate.keys().any(|rank| self.launches || self.vacant.contains(rank))
     }
 
     /// Removes what goes, and opens the vacant ranks.

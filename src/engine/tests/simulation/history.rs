@@ -105,6 +105,15 @@ impl History {
             (quoted(last, "gpufleet sweep --fleet ", [' ', '\n']), quoted(last, "id = \"", ['"'; 2]));
         self.untag_copies();
         let says_plan_again = last.messages().any(|message| message.contains("Plan again"));
+        let in_the_way =
+            last.messages().filter_map(|it| it.split_once("This name is also on ")?.1.split_once(", so"));
+        let in_the_way = in_the_way.flat_map(|(ids, _)| ids.split(", ")).map(str::to_owned).collect_vec();
+        for id in &in_the_way {
+            let mut world = self.world();
+            world.record(Event::Note(format!("the user terminates {id}")));
+            let now = world.now();
+            world.doom(id, now);
+        }
         for id in &sweeps {
             self.sweep(id)?;
         }
@@ -116,7 +125,7 @@ impl History {
                 self.runs.last().map(|last| quoted(last, "gpufleet sweep --fleet ", [' ', '\n']));
             unfinished.iter().flatten().try_for_each(|id| self.sweep(id))?;
         }
-        Ok(says_plan_again || !sweeps.is_empty() || !imports.is_empty())
+        Ok(says_plan_again || [sweeps, imports, in_the_way].iter().any(|ids| !ids.is_empty()))
     }
 
     fn untag_copies(&self) {

@@ -18,16 +18,9 @@ use crate::spite::Spite;
 use crate::weather::{Mishap, Weather};
 use crate::world::{SECOND, World};
 
-/// These do without spite, so that their traces compare with those of earlier commits.
-const SPITELESS: &[u64] = &[
-    170, 197, 205, 234, 281, 388, 1214, 1371, 1573, 1689, 1982, 2028, 2334, 3607, 4411, 6454, 6864, 6905,
-    6958, 7555, 7766, 7812, 8097, 8728, 9346, 9493, 11023, 13935, 14006, 20428, 48375, 52273, 73245, 94653,
-    94854, 95177, 96734,
-];
-
 struct Story<'a> {
     history: &'a mut History,
-    spite: Option<Spite>,
+    spite: Spite,
     was_hasty: bool,
 }
 
@@ -40,7 +33,7 @@ pub fn beginning(seed: u64, sabotage: Option<Sabotage>) -> History {
 }
 
 pub async fn tell(seed: u64, history: &mut History) -> Verdict {
-    let spite = (!SPITELESS.contains(&seed)).then(|| Spite(Dice::new(!seed).fork()));
+    let spite = Spite(Dice::new(!seed).fork());
     let mut story = Story { history, spite, was_hasty: false };
     for _ in 0..story.history.dice.between(1, 6) {
         let dice = story.history.dice.fork();
@@ -55,7 +48,7 @@ impl Story<'_> {
         // create begins are taken for those of an apply that is still running, and are reported and left.
         self.history.pass_time(SECOND).await;
         let mut weather = Weather::random(&mut dice);
-        self.spite.iter_mut().for_each(|spite| spite.worsen(&mut weather));
+        self.spite.worsen(&mut weather);
         // With no state, another account is simply another place to create a fleet.
         weather.other_account &= self.history.state.is_some();
         let mut habits = Habits {
@@ -93,9 +86,7 @@ impl Story<'_> {
         if !self.history.runs.is_empty() {
             self.edit(&mut dice);
         }
-        if let Some(spite) = &mut self.spite {
-            spite.meddle(&mut self.history.world.lock().unwrap(), self.history.state.as_ref(), &mut habits);
-        }
+        self.spite.meddle(&mut self.history.world.lock().unwrap(), self.history.state.as_ref(), &mut habits);
         // LIMIT: a destroy is not told of the configuration that an unfinished apply had.
         let destroys = dice.percent(8) && !self.history.is_unfinished;
         self.history.run(if destroys { Command::Destroy } else { Command::Apply }, weather, habits).await
@@ -130,9 +121,7 @@ impl Story<'_> {
         for _ in 0..dice.pick(&[0, 1, 1, 2, 3, 5]) {
             self.history.config.edit(dice, &bookings, &held_ids(self.history.state.as_ref()));
         }
-        if let Some(spite) = &mut self.spite {
-            spite.edit(&mut self.history.config, self.history.state.as_mut());
-        }
+        self.spite.edit(&mut self.history.config, self.history.state.as_mut());
         // LIMIT: what an unfinished apply left is looked for only under the name, and in the places, of the
         // next one.
         if self.history.is_unfinished {

@@ -149,7 +149,7 @@ fn recovery() {
          "Surplus a2; [a1 -]"),
         ("adopted nodes that cannot be made enough give way to another zone",
          after_crash(&["a1"], create(2, zones(&[0, 2]))),
-         "1 on_demand in a: 0; TooFew a1; gone; 2 on_demand in a: 0; 2 on_demand in b: 2; [b2 b3]"),
+         "1 on_demand in a: 0; TooFew a1; gone; 2 on_demand in b: 2; [b2 b3]"),
         ("a create that fails leaves adopted nodes, and the surplus, for the next",
          after_crash(&["a1", "b2", "b3"], create(4, zones(&[0, 1]))).with(|it| it.interrupted_after = Some(1)),
          "1-2 on_demand in b: 1; Undo b4; gone; fails"),

@@ -142,8 +142,11 @@ impl Case<'_> {
         });
         for id in held_ids(self.run.before.as_ref()).iter().chain(acknowledged) {
             // A create that fails leaves, as a kill does, what it could not or must not undo.
+            // LIMIT: even in a calm, its timeout may end before the cloud knows a node well enough to terminate it.
+            let is_too_young =
+                self.run.config.timeout_seconds.is_some() && !self.world.machine(id).is_listed_at(now);
             let is_left = self.run.after.is_none()
-                && !self.run.weather.is_calm()
+                && (!self.run.weather.is_calm() || is_too_young)
                 && self.is_new(self.world.machine(id))
                 && self.tells_of(id);
             let is_safe = kept.contains(id) || !self.world.machine(id).is_alive_at(now) || is_left;

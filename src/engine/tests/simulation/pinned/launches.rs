@@ -71,3 +71,19 @@ fn a_survivor_that_listings_lacked_is_not_taken_for_a_new_node() {
         Ok(())
     });
 }
+
+#[test]
+fn an_eviction_is_checked_when_the_launch_is_for_another_rank() {
+    pin(Config { places: vec![(Region::East, None)], ..Config::plain(2) }, async |it| {
+        it.apply().await?;
+        let now = it.world().now();
+        it.world().doom("i-002", now);
+        it.pass_time(600 * SECOND).await;
+        it.config =
+            Config { count: 1, evict: vec!["i-001".to_owned()], key: Some("typo"), ..it.config.clone() };
+        it.apply().await?;
+        assert!(it.said("none is given back"));
+        assert_eq!(it.alive(), ["i-001"]);
+        Ok(())
+    });
+}
