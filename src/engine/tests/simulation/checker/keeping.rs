@@ -142,9 +142,9 @@ impl Case<'_> {
         });
         for id in held_ids(self.run.before.as_ref()).iter().chain(acknowledged) {
             // A create that fails leaves, as a kill does, what it could not or must not undo.
-            // LIMIT: even in a calm, its timeout may end before the cloud knows a node well enough to terminate it.
-            let is_too_young =
-                self.run.config.timeout_seconds.is_some() && !self.world.machine(id).is_listed_at(now);
+            // LIMIT: even in a calm, time may be up before the cloud has known a node for two polls.
+            let is_too_young = self.run.config.timeout_seconds.is_some()
+                && !self.world.machine(id).is_listed_at(now.saturating_sub(10 * crate::world::SECOND));
             let is_left = self.run.after.is_none()
                 && (!self.run.weather.is_calm() || is_too_young)
                 && self.is_new(self.world.machine(id))
