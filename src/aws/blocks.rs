@@ -1,7 +1,5 @@
 //! The search for Capacity Blocks on sale.
 
-use std::sync::PoisonError;
-
 use aws_sdk_ec2::types::{CapacityBlockOffering, UsageClassType};
 use aws_smithy_types::DateTime;
 use jiff::Timestamp;
@@ -9,6 +7,7 @@ use model::cloud::{BlockOffering, BlockSearch, CloudError, CloudResult, Fault};
 use model::money::Money;
 
 use super::reservations::termination_lead;
+use super::session::list;
 use super::{Aws, signed, timestamp, unsigned};
 
 const ACTION: &str = "ec2:DescribeCapacityBlockOfferings";
@@ -31,16 +30,14 @@ impl Aws {
             .capacity_duration_hours(signed(search.days * 24))
             .set_start_date_range(search.starts_after.map(time))
             .set_end_date_range(search.ends_before.map(time));
-        let send = |token| request.clone().set_next_token(token).send();
-        let listed =
-            self.session.list(region, ACTION, send, |page| (page.capacity_block_offerings, page.next_token));
+        let listed = list!(self.session, region, ACTION, request, capacity_block_offerings);
         let incomplete =
             || CloudError::new(Fault::Unanswered, ACTION, "", "An offering in the reply is incomplete.");
         listed.await?.iter().map(|offering| read(region, offering).ok_or_else(incomplete)).collect()
     }
 
     fn is_never_sold_in_blocks(&self, instance_type: &str) -> bool {
-        let details = self.type_details.lock().unwrap_or_else(PoisonError::into_inner);
+        let details = self.listed_types();
         let classes = details.get(instance_type).and_then(|details| details.supported_usage_classes.as_ref());
         classes.is_some_and(|classes| !classes.contains(&UsageClassType::CapacityBlock))
     }

@@ -1,6 +1,7 @@
 //! Which network interfaces put an instance type on the EFA fabric.
 
 use aws_sdk_ec2::types::{InstanceTypeInfo, NetworkCardInfo};
+use model::catalog::Hardware;
 
 use super::unsigned;
 
@@ -19,6 +20,11 @@ pub(super) struct Interface {
 
 impl Interface {
     pub const PRIMARY: Self = Self { card: 0, device: 0, kind: PLAIN };
+}
+
+/// Such a node gets no public address.
+pub(super) fn has_several(hardware: &Hardware) -> bool {
+    hardware.kubernetes_resources.get("vpc.amazonaws.com/efa").is_some_and(|count| *count > 1.0)
 }
 
 pub(super) fn most_interfaces(info: &InstanceTypeInfo) -> u32 {

@@ -6,7 +6,7 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_sts::operation::assume_role::AssumeRoleError;
 use itertools::Itertools;
-use model::cloud::{CloudError, Fault};
+use model::cloud::{CloudError, CloudResult, Fault};
 
 pub(super) fn classify<E: ProvideErrorMetadata + Error + 'static>(
     action: &str,
@@ -15,7 +15,7 @@ pub(super) fn classify<E: ProvideErrorMetadata + Error + 'static>(
     let status = error.raw_response().map(|response| response.status().as_u16());
     match error.code() {
         Some(code) => from_reply(action, code, error.message().unwrap_or_default(), status.unwrap_or(400)),
-        None => without_a_code(action, error, status, matches!(error, SdkError::ConstructionFailure(_))),
+        None => without_a_code(action, error, status),
     }
 }
 
@@ -24,12 +24,8 @@ fn from_reply(action: &str, code: &str, message: &str, status: u16) -> CloudErro
     let message = message.split(" Encoded authorization failure message").next().unwrap_or(message);
     let fault = fault(code, message, status);
     let advised = advice(code, fault).map(|advice| format!("{}. {advice}", message.trim_end_matches('.')));
-    CloudError::new(
-        fault,
-        lacking(code, message).unwrap_or(action),
-        code,
-        advised.as_deref().unwrap_or(message),
-    )
+    let action = lacking(code, message).unwrap_or(action);
+    CloudError::new(fault, action, code, advised.as_deref().unwrap_or(message))
 }
 
 fn advice(code: &str, fault: Fault) -> Option<&'static str> {
@@ -59,16 +55,12 @@ fn lacking<'a>(code: &str, message: &'a str) -> Option<&'a str> {
     }
 }
 
-fn without_a_code(
-    action: &str,
-    error: &(dyn Error + 'static),
-    status: Option<u16>,
-    unsent: bool,
-) -> CloudError {
-    let chain = || std::iter::successors(Some(error), |&error| error.source());
-    let causes = chain().skip(1).map(ToString::to_string).dedup().join(": ");
+fn without_a_code<E: Error + 'static>(action: &str, error: &SdkError<E>, status: Option<u16>) -> CloudError {
+    let unsent = matches!(error, SdkError::ConstructionFailure(_));
+    let chain = || std::iter::successors(error.source(), |&cause| cause.source());
+    let causes = chain().map(ToString::to_string).dedup().join(": ");
     // An outage of STS says nothing about the credentials.
-    let assuming = chain().skip(1).find_map(|cause| cause.downcast_ref::<SdkError<AssumeRoleError>>());
+    let assuming = chain().find_map(|cause| cause.downcast_ref::<SdkError<AssumeRoleError>>());
     if let Some(outage) =
         assuming.map(|it| classify("sts:AssumeRole", it)).filter(|it| it.fault.is_transient())
     {
@@ -152,12 +144,8 @@ pub(super) fn death(code: &str, message: &str) -> CloudError {
     };
     let hint =
         if says("Client.InternalError") { " This often means no access to the disk's KMS key." } else { "" };
-    CloudError::new(
-        fault,
-        "ec2:RunInstances",
-        code,
-        &format!("It was terminated while starting. {message}{hint}"),
-    )
+    let cause = format!("It was terminated while starting. {message}{hint}");
+    CloudError::new(fault, "ec2:RunInstances", code, &cause)
 }
 
 /// How a dry run says that it found nothing wrong.
@@ -165,25 +153,28 @@ pub(super) fn is_go_ahead(error: &CloudError) -> bool {
     error.code == "DryRunOperation"
 }
 
-/// Whether the request found that what it would make, or remove, is already so.
-pub(super) fn is_already_done(error: &CloudError) -> bool {
-    error.code.ends_with(".Duplicate") || error.code == "InvalidPermission.NotFound"
+/// None when the request found that what it would make, or remove, is already so.
+pub(super) fn unless_done<T>(outcome: CloudResult<T>) -> CloudResult<Option<T>> {
+    outcome.map(Some).or_else(|error| match error.code.as_str() {
+        code if code.ends_with(".Duplicate") => Ok(None),
+        "InvalidPermission.NotFound" => Ok(None),
         // Where there is no IPv6, a rule for it may be called invalid instead of absent.
-        || (error.code == "InvalidParameterValue" && error.message.contains("remote-ipv6-range"))
+        "InvalidParameterValue" if error.message.contains("remote-ipv6-range") => Ok(None),
+        _ => Err(error),
+    })
 }
 
-/// Whether the request names something that the region does not have.
-pub(super) fn is_absent(error: &CloudError) -> bool {
-    error.fault == Fault::NotFound
-        || error.code.starts_with("InvalidAMIID.")
-        || [
-            "InvalidGroup.NotFound",
-            "InvalidSecurityGroupID.NotFound",
-            "InvalidPlacementGroup.Unknown",
-            "InvalidCapacityReservationId.Malformed",
-            "InvalidKeyPair.NotFound",
-        ]
-        .contains(&error.code.as_str())
+/// None when the request names something that the region does not have.
+pub(super) fn unless_absent<T>(outcome: CloudResult<T>) -> CloudResult<Option<T>> {
+    outcome.map(Some).or_else(|error| match error.code.as_str() {
+        code if error.fault == Fault::NotFound || code.starts_with("InvalidAMIID.") => Ok(None),
+        "InvalidGroup.NotFound"
+        | "InvalidSecurityGroupID.NotFound"
+        | "InvalidPlacementGroup.Unknown"
+        | "InvalidCapacityReservationId.Malformed"
+        | "InvalidKeyPair.NotFound" => Ok(None),
+        _ => Err(error),
+    })
 }
 
 #[cfg(test)]

@@ -9,7 +9,8 @@ use aws_sdk_ec2::types::{
 };
 use model::cloud::{Backoff, CloudError, CloudResult, Fabric, Fault, Instance, Launch, tag};
 
-use super::errors::{is_absent, is_already_done};
+use super::errors::{unless_absent, unless_done};
+use super::session::{call, list};
 use super::{Aws, exactly, pairs, tags_for};
 
 const CREATE_GROUP: &str = "ec2:CreateSecurityGroup";
@@ -29,14 +30,6 @@ fn fabric_tags(launch: &Launch) -> impl Iterator<Item = (&str, &str)> {
     pairs(&launch.tags).filter(|(key, _)| *key == tag::NAME || !key.starts_with(tag::PREFIX))
 }
 
-fn unless_done<T>(outcome: CloudResult<T>) -> CloudResult<()> {
-    outcome.map(drop).or_else(|error| if is_already_done(&error) { Ok(()) } else { Err(error) })
-}
-
-fn unless_absent<T>(outcome: CloudResult<T>) -> CloudResult<()> {
-    outcome.map(drop).or_else(|error| if is_absent(&error) { Ok(()) } else { Err(error) })
-}
-
 impl Aws {
     pub(super) async fn make_fabric(&self, launch: &Launch) -> CloudResult<Fabric> {
         let region = &launch.site.region;
@@ -44,12 +37,8 @@ impl Aws {
         self.type_details(region, &launch.instance_type).await?;
         let subnets = self.subnets_in(region, launch.subnet_id.as_slice()).await?;
         let Some(vpc) = subnets.first().and_then(|subnet| subnet.network.as_ref()) else {
-            return Err(CloudError::new(
-                Fault::Mistake,
-                "ec2:DescribeSubnets",
-                "",
-                "The subnet no longer exists.",
-            ));
+            let cause = "The subnet no longer exists.";
+            return Err(CloudError::new(Fault::Mistake, "ec2:DescribeSubnets", "", cause));
         };
         let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(8));
         let mut attempts = 0;
@@ -66,14 +55,11 @@ impl Aws {
         let group =
             launch.reservation.is_none().then(|| placement_group_name(&launch.fleet_name, &launch.zone));
         if let Some(name) = &group {
-            let request = self.session.ec2(region).await?.create_placement_group();
-            let request = request
+            let request = (self.session.ec2(region).await?.create_placement_group())
                 .group_name(name)
                 .strategy(PlacementStrategy::Cluster)
                 .tag_specifications(tags_for(ResourceType::PlacementGroup, fabric_tags(launch)));
-            unless_done(
-                self.session.call(region, "ec2:CreatePlacementGroup", || request.clone().send()).await,
-            )?;
+            unless_done(call!(self.session, region, "ec2:CreatePlacementGroup", request).await)?;
         }
         Ok(Fabric { security_group_ids, group })
     }
@@ -93,11 +79,18 @@ impl Aws {
                 );
                 return Err(CloudError::new(Fault::Mistake, CREATE_GROUP, "", &cause));
             }
-            None => self.create_security_group(launch, vpc, &name).await?,
+            None => {
+                let request = (self.session.ec2(region).await?.create_security_group())
+                    .vpc_id(vpc)
+                    .group_name(&name)
+                    .description("EFA traffic between the nodes of one GPU fleet")
+                    .tag_specifications(tags_for(ResourceType::SecurityGroup, fabric_tags(launch)));
+                let made = unless_done(call!(self.session, region, CREATE_GROUP, request).await)?;
+                made.and_then(|group| group.group_id)
+            }
         };
-        let id = id.ok_or_else(|| {
-            CloudError::new(Fault::Settling, CREATE_GROUP, "", "The group is not listed yet.")
-        })?;
+        let unlisted = || CloudError::new(Fault::Settling, CREATE_GROUP, "", "The group is not listed yet.");
+        let id = id.ok_or_else(unlisted)?;
         self.admit_only_itself(region, &id).await.map_err(|error| match error.fault {
             // A policy that goes by tags denies this until the new group's tags are known.
             Fault::Denied if called(&name).is_none() => CloudError { fault: Fault::Settling, ..error },
@@ -107,26 +100,6 @@ impl Aws {
         Ok(default.and_then(|group| group.group_id.clone()).into_iter().chain([id]).collect())
     }
 
-    /// None when it turns out to exist already.
-    async fn create_security_group(
-        &self,
-        launch: &Launch,
-        vpc: &str,
-        name: &str,
-    ) -> CloudResult<Option<String>> {
-        let region = &launch.site.region;
-        let request = self.session.ec2(region).await?.create_security_group();
-        let request = request
-            .vpc_id(vpc)
-            .group_name(name)
-            .description("EFA traffic between the nodes of one GPU fleet")
-            .tag_specifications(tags_for(ResourceType::SecurityGroup, fabric_tags(launch)));
-        match self.session.call(region, CREATE_GROUP, || request.clone().send()).await {
-            Err(error) if is_already_done(&error) => Ok(None),
-            reply => Ok(reply?.group_id),
-        }
-    }
-
     /// Run on a group that exists too, since a crash may have come between its creation and its rules.
     async fn admit_only_itself(&self, region: &str, id: &str) -> CloudResult<()> {
         let client = self.session.ec2(region).await?;
@@ -134,22 +107,16 @@ impl Aws {
         let itself =
             all_traffic.clone().user_id_group_pairs(UserIdGroupPair::builder().group_id(id).build()).build();
         let ingress = client.authorize_security_group_ingress().group_id(id).ip_permissions(itself.clone());
-        unless_done(
-            self.session.call(region, "ec2:AuthorizeSecurityGroupIngress", || ingress.clone().send()).await,
-        )?;
+        unless_done(call!(self.session, region, "ec2:AuthorizeSecurityGroupIngress", ingress).await)?;
         let egress = client.authorize_security_group_egress().group_id(id).ip_permissions(itself);
-        unless_done(
-            self.session.call(region, "ec2:AuthorizeSecurityGroupEgress", || egress.clone().send()).await,
-        )?;
+        unless_done(call!(self.session, region, "ec2:AuthorizeSecurityGroupEgress", egress).await)?;
         // A new group lets everything out, which would undo the limits of the user's own groups.
         // The second rule exists only in a VPC with IPv6, and one that is absent fails its whole call.
         let ipv4 = all_traffic.clone().ip_ranges(IpRange::builder().cidr_ip("0.0.0.0/0").build());
         let ipv6 = all_traffic.ipv6_ranges(Ipv6Range::builder().cidr_ipv6("::/0").build());
         for anywhere in [ipv4, ipv6] {
             let revoke = client.revoke_security_group_egress().group_id(id).ip_permissions(anywhere.build());
-            unless_done(
-                self.session.call(region, "ec2:RevokeSecurityGroupEgress", || revoke.clone().send()).await,
-            )?;
+            unless_done(call!(self.session, region, "ec2:RevokeSecurityGroupEgress", revoke).await)?;
         }
         Ok(())
     }
@@ -160,10 +127,7 @@ impl Aws {
         filters: Vec<Filter>,
     ) -> CloudResult<Vec<SecurityGroup>> {
         let request = self.session.ec2(region).await?.describe_security_groups().set_filters(Some(filters));
-        let send = |token| request.clone().set_next_token(token).send();
-        self.session
-            .list(region, "ec2:DescribeSecurityGroups", send, |page| (page.security_groups, page.next_token))
-            .await
+        list!(self.session, region, "ec2:DescribeSecurityGroups", request, security_groups).await
     }
 
     /// How a launch names the placement group of a reservation. Only its owner may use its name.
@@ -179,13 +143,11 @@ impl Aws {
         }
         let look_up = async {
             let groups = self.describe_placement_groups(region, exactly("group-arn", [arn])).await?;
-            Ok(groups
-                .into_iter()
-                .find(|group| group.group_arn() == Some(arn))
-                .and_then(|group| group.group_id))
+            let group = groups.into_iter().find(|group| group.group_arn() == Some(arn));
+            Ok(group.and_then(|group| group.group_id))
         };
         // A reservation can be shared without its group.
-        Ok(placement.set_group_id(self.shared_groups.get(arn.to_owned(), look_up).await?))
+        Ok(placement.set_group_id(self.known.shared_groups.get(arn.to_owned(), look_up).await?))
     }
 
     async fn describe_placement_groups(
@@ -194,8 +156,7 @@ impl Aws {
         filter: Filter,
     ) -> CloudResult<Vec<PlacementGroup>> {
         let request = self.session.ec2(region).await?.describe_placement_groups().filters(filter);
-        let reply =
-            self.session.call(region, "ec2:DescribePlacementGroups", || request.clone().send()).await?;
+        let reply = call!(self.session, region, "ec2:DescribePlacementGroups", request).await?;
         Ok(reply.placement_groups.unwrap_or_default())
     }
 
@@ -218,17 +179,15 @@ impl Aws {
         let mut outcome = Ok(());
         for group in groups.iter().filter(|group| group.group_name != kept_group) {
             let request = client.delete_placement_group().set_group_name(group.group_name.clone());
-            let deleted =
-                self.session.call(region, "ec2:DeletePlacementGroup", || request.clone().send()).await;
-            outcome = outcome.and(unless_absent(deleted));
+            let deleted = call!(self.session, region, "ec2:DeletePlacementGroup", request).await;
+            outcome = outcome.and(unless_absent(deleted).map(drop));
         }
         let filters = vec![ours, exactly("group-name", [security_group_name(fleet_name)])];
         for group in self.describe_security_groups(region, filters).await? {
             if group.vpc_id != kept_vpc {
                 let request = client.delete_security_group().set_group_id(group.group_id);
-                let deleted =
-                    self.session.call(region, "ec2:DeleteSecurityGroup", || request.clone().send()).await;
-                outcome = outcome.and(unless_absent(deleted));
+                let deleted = call!(self.session, region, "ec2:DeleteSecurityGroup", request).await;
+                outcome = outcome.and(unless_absent(deleted).map(drop));
             }
         }
         outcome

@@ -5,7 +5,8 @@ use model::catalog::{Architecture, Hardware};
 use model::cloud::{Cloud, CloudResult, Fault, Image, Site};
 
 use super::Aws;
-use super::errors::is_absent;
+use super::errors::unless_absent;
+use super::session::call;
 
 /// NVIDIA's open driver, which the Deep Learning images carry, starts at the T4.
 const OLDEST_SUPPORTED_CAPABILITY: f64 = 7.5;
@@ -31,7 +32,7 @@ impl Aws {
     pub(super) async fn vendor_image(&self, site: &Site, hardware: &Hardware) -> CloudResult<Option<Image>> {
         let Some(name) = parameter(hardware) else { return Ok(None) };
         let key = (site.region.clone(), name.clone());
-        let Some(id) = self.parameters.get(key, self.get_parameter(&site.region, &name)).await? else {
+        let Some(id) = self.known.parameters.get(key, self.get_parameter(&site.region, &name)).await? else {
             return Ok(None);
         };
         match self.image(site, &id).await {
@@ -48,26 +49,18 @@ impl Aws {
 
     async fn get_parameter(&self, region: &str, name: &str) -> CloudResult<Option<String>> {
         let request = self.session.ssm(region).await?.get_parameter().name(name);
-        match self.session.call(region, "ssm:GetParameter", || request.clone().send()).await {
-            Ok(reply) => Ok(reply.parameter.and_then(|parameter| parameter.value)),
-            Err(error) if is_absent(&error) => Ok(None),
-            Err(error) => Err(error),
-        }
+        let reply = unless_absent(call!(self.session, region, "ssm:GetParameter", request).await)?;
+        Ok(reply.and_then(|reply| reply.parameter?.value))
     }
 
     pub(super) async fn describe_image(&self, region: &str, id: &str) -> CloudResult<Option<Image>> {
         let request = self.session.ec2(region).await?.describe_images().image_ids(id);
-        let reply = match self.session.call(region, "ec2:DescribeImages", || request.clone().send()).await {
-            Err(error) if is_absent(&error) => return Ok(None),
-            reply => reply?,
-        };
-        let mut usable =
-            reply.images().iter().filter(|it| it.state().is_none_or(|it| *it == ImageState::Available));
+        let reply = unless_absent(call!(self.session, region, "ec2:DescribeImages", request).await)?;
+        let images = reply.iter().flat_map(|reply| reply.images());
+        let mut usable = images.filter(|it| it.state().is_none_or(|it| *it == ImageState::Available));
         Ok(usable.find(|image| image.image_id() == Some(id)).map(|image| {
-            let root = image
-                .block_device_mappings()
-                .iter()
-                .find(|disk| disk.device_name() == image.root_device_name());
+            let mut disks = image.block_device_mappings().iter();
+            let root = disks.find(|disk| disk.device_name() == image.root_device_name());
             Image {
                 id: id.to_owned(),
                 name: image.name.clone(),

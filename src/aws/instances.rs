@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 
 use aws_sdk_ec2::types::{self as ec2, Filter, InstanceLifecycleType, InstanceStateName, Tag};
+use itertools::Itertools;
 use model::cloud::{CloudResult, Instance, InstanceQuery, LabelChange, Market, Phase, Site, Tags, Zone, tag};
 
 use super::denials::doubting_denial;
+use super::session::{call, list};
 use super::{Aws, BATCH, FILTER_VALUES, errors, exactly, fabric, pairs, sdk_tags, timestamp};
 
 pub(super) const NAME_TAG: &str = "Name";
@@ -31,12 +33,8 @@ impl Aws {
             instances.extend(described.into_iter().filter_map(|instance| read(site, instance)));
         }
         // Pages can overlap while instances come and go.
-        let mut seen = HashSet::new();
-        instances.retain(|instance| {
-            (matches!(query, InstanceQuery::Ids(_)) || query.matches(instance))
-                && seen.insert(instance.id.clone())
-        });
-        Ok(instances)
+        let is_wanted = |it: &Instance| matches!(query, InstanceQuery::Ids(_)) || query.matches(it);
+        Ok(instances.into_iter().filter(is_wanted).unique_by(|it| it.id.clone()).collect())
     }
 
     pub(super) async fn describe_instances(
@@ -45,10 +43,7 @@ impl Aws {
         filter: Filter,
     ) -> CloudResult<Vec<ec2::Instance>> {
         let request = self.session.ec2(region).await?.describe_instances().filters(filter).max_results(1000);
-        let send = |token| request.clone().set_next_token(token).send();
-        let launches = self
-            .session
-            .list(region, "ec2:DescribeInstances", send, |page| (page.reservations, page.next_token));
+        let launches = list!(self.session, region, "ec2:DescribeInstances", request, reservations);
         Ok(launches.await?.into_iter().flat_map(|launch| launch.instances.unwrap_or_default()).collect())
     }
 
@@ -67,13 +62,13 @@ impl Aws {
             if !remove.is_empty() {
                 let request =
                     client.delete_tags().set_resources(Some(ids.to_vec())).set_tags(Some(remove.clone()));
-                let send = || self.session.call(region, "ec2:DeleteTags", || request.clone().send());
+                let send = || call!(self.session, region, "ec2:DeleteTags", request);
                 doubting_denial(send, self.all_are_alive(site, ids)).await?;
             }
             if !set.is_empty() {
                 let request =
                     client.create_tags().set_resources(Some(ids.to_vec())).set_tags(Some(set.clone()));
-                let send = || self.session.call(region, "ec2:CreateTags", || request.clone().send());
+                let send = || call!(self.session, region, "ec2:CreateTags", request);
                 doubting_denial(send, self.all_are_alive(site, ids)).await?;
             }
         }
@@ -85,7 +80,7 @@ impl Aws {
         for ids in ids.chunks(BATCH as usize) {
             let request =
                 self.session.ec2(region).await?.terminate_instances().set_instance_ids(Some(ids.to_vec()));
-            let send = || self.session.call(region, "ec2:TerminateInstances", || request.clone().send());
+            let send = || call!(self.session, region, "ec2:TerminateInstances", request);
             doubting_denial(send, self.all_are_alive(site, ids)).await?;
         }
         Ok(())
@@ -116,10 +111,8 @@ pub(super) fn read(site: &Site, instance: ec2::Instance) -> Option<Instance> {
     let mut tags: Tags =
         tags.filter_map(|tag| Some((tag.key.clone()?, tag.value.clone().unwrap_or_default()))).collect();
     let own_group = tags.get(tag::NAME).map(|name| fabric::security_group_name(name));
-    let groups = instance
-        .security_groups()
-        .iter()
-        .filter(|group| own_group.is_none() || group.group_name != own_group);
+    let groups = instance.security_groups().iter();
+    let groups = groups.filter(|group| own_group.is_none() || group.group_name != own_group);
     let mut kinds = instance.network_interfaces().iter().filter_map(|interface| interface.interface_type());
     let placement = instance.placement();
     let present = |text: Option<String>| text.filter(|text| !text.is_empty());

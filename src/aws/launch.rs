@@ -18,6 +18,7 @@ use model::text::printable;
 use super::efa::{self, Interface};
 use super::errors::is_go_ahead;
 use super::instances::{self, NAME_TAG};
+use super::session::call;
 use super::{Aws, pairs, signed, tags_for, user_data};
 
 const ACTION: &str = "ec2:RunInstances";
@@ -27,16 +28,12 @@ const MOST_USER_TAGS: usize = 45;
 const LARGEST_DISK_GB: u32 = 65_536;
 
 pub(super) fn why_unsupported(wanted: &LaunchRequirements<'_>) -> Option<Unsupported> {
-    let object = |argument, text: String| Some(Unsupported { argument, text });
+    let refuse = |argument, text: String| Some(Unsupported { argument, text });
     let settings = wanted.settings;
     if wanted.tags.len() > MOST_USER_TAGS {
         let count = wanted.tags.len();
-        return object(
-            "tags",
-            format!(
-                "EC2 has room for {MOST_USER_TAGS} tags beside ours, and there are {count}. Remove some."
-            ),
-        );
+        let room = format!("EC2 has room for {MOST_USER_TAGS} tags beside ours");
+        return refuse("tags", format!("{room}, and there are {count}. Remove some."));
     }
     for (key, value) in wanted.tags {
         if key.to_ascii_lowercase().starts_with("aws:")
@@ -45,30 +42,26 @@ pub(super) fn why_unsupported(wanted: &LaunchRequirements<'_>) -> Option<Unsuppo
         {
             let rules =
                 "keys have up to 128 characters and do not start with `aws:`, and values have up to 256";
-            return object("tags", format!("EC2 refuses the tag \"{}\": {rules}.", printable(key)));
+            return refuse("tags", format!("EC2 refuses the tag \"{}\": {rules}.", printable(key)));
         }
     }
-    if let Some(size) =
-        user_data::compose(settings).map(|data| data.len()).filter(|size| *size > MOST_USER_DATA)
-    {
+    let size = user_data::compose(settings).map_or(0, |data| data.len());
+    if size > MOST_USER_DATA {
         let remedy = "Compress it with base64gzip() into `user_data_base64`, or have it download the rest.";
         let cause =
             format!("EC2 takes {MOST_USER_DATA} bytes of user data, SSH keys included, and this is {size}.");
-        return object("user_data", format!("{cause} {remedy}"));
+        return refuse("user_data", format!("{cause} {remedy}"));
     }
     if settings.disk_gb.is_some_and(|size| size > LARGEST_DISK_GB) {
-        return object("disk_gb", format!("An EC2 root disk holds at most {LARGEST_DISK_GB} GB."));
+        return refuse("disk_gb", format!("An EC2 root disk holds at most {LARGEST_DISK_GB} GB."));
     }
-    let efas = wanted.hardware.kubernetes_resources.get("vpc.amazonaws.com/efa").copied().unwrap_or(0.0);
-    if settings.rdma && settings.public_ip == Some(true) && efas > 1.0 {
+    if settings.rdma && settings.public_ip == Some(true) && efa::has_several(wanted.hardware) {
         let name = &wanted.hardware.name;
         let cause = format!(
             "With `rdma`, {name} has several network interfaces, and EC2 gives such a node no public address."
         );
-        return object(
-            "public_ip",
-            format!("{cause} Remove `public_ip`, and use a subnet with a NAT gateway."),
-        );
+        let remedy = "Remove `public_ip`, and use a subnet with a NAT gateway.";
+        return refuse("public_ip", format!("{cause} {remedy}"));
     }
     None
 }
@@ -88,7 +81,7 @@ impl Aws {
 
     pub(super) async fn rehearse(&self, launch: &Launch) -> CloudResult<()> {
         let request = self.request(launch).await?.dry_run(true);
-        match self.session.call(&launch.site.region, ACTION, || request.clone().send()).await {
+        match call!(self.session, &launch.site.region, ACTION, request).await {
             Err(error) if !is_go_ahead(&error) => Err(error),
             _ => Ok(()),
         }
@@ -107,17 +100,16 @@ impl Aws {
     }
 
     async fn placement(&self, launch: &Launch) -> CloudResult<Placement> {
-        let placement = Placement::builder().availability_zone(&launch.zone);
-        let Some(reservation) = &launch.reservation else {
-            return Ok(placement
-                .set_group_name(launch.fabric.as_ref().and_then(|fabric| fabric.group.clone()))
-                .build());
-        };
-        let placement = placement.set_tenancy(reservation.dedicated.then_some(Tenancy::Dedicated));
-        match &reservation.placement_group {
-            Some(arn) => Ok(self.join_group(&launch.site.region, arn, placement).await?.build()),
-            None => Ok(placement.build()),
+        let mut placement = Placement::builder().availability_zone(&launch.zone);
+        if let Some(reservation) = &launch.reservation {
+            placement = placement.set_tenancy(reservation.dedicated.then_some(Tenancy::Dedicated));
+            if let Some(arn) = &reservation.placement_group {
+                placement = self.join_group(&launch.site.region, arn, placement).await?;
+            }
+        } else if let Some(fabric) = &launch.fabric {
+            placement = placement.set_group_name(fabric.group.clone());
         }
+        Ok(placement.build())
     }
 }
 
@@ -139,6 +131,7 @@ fn with_settings(request: Request, launch: &Launch) -> Request {
         if profile.starts_with("arn:") { specification.arn(profile) } else { specification.name(profile) }
             .build()
     });
+    let node_tags = pairs(&launch.tags).chain([(NAME_TAG, &*launch.name)]);
     let disk_tags = pairs(&launch.tags).filter(|(key, _)| ![tag::OWNED, tag::SPEC].contains(key));
     request
         .client_token(&launch.token)
@@ -151,42 +144,39 @@ fn with_settings(request: Request, launch: &Launch) -> Request {
         .set_iam_instance_profile(profile)
         .set_key_name(settings.key_name.clone())
         .set_user_data(user_data::compose(settings).map(|data| BASE64_STANDARD.encode(data)))
-        .tag_specifications(tags_for(
-            ResourceType::Instance,
-            pairs(&launch.tags).chain([(NAME_TAG, &*launch.name)]),
-        ))
+        .tag_specifications(tags_for(ResourceType::Instance, node_tags))
         .tag_specifications(tags_for(ResourceType::Volume, disk_tags))
 }
 
 fn with_market(request: Request, launch: &Launch) -> Request {
     let market = InstanceMarketOptionsRequest::builder();
     let capacity = CapacityReservationSpecification::builder();
-    let (market, capacity) = match &launch.reservation {
+    match &launch.reservation {
         Some(reservation) => {
             let market_type = match reservation.kind {
                 ReservationKind::CapacityReservation => None,
                 ReservationKind::CapacityBlock => Some(MarketType::CapacityBlock),
                 ReservationKind::Interruptible => Some(MarketType::InterruptibleCapacityReservation),
             };
-            let target =
-                CapacityReservationTarget::builder().capacity_reservation_id(&reservation.id).build();
-            (
-                market_type.map(|kind| market.market_type(kind)),
-                Some(capacity.capacity_reservation_target(target)),
-            )
+            let target = CapacityReservationTarget::builder().capacity_reservation_id(&reservation.id);
+            request
+                .set_instance_market_options(market_type.map(|kind| market.market_type(kind).build()))
+                .capacity_reservation_specification(
+                    capacity.capacity_reservation_target(target.build()).build(),
+                )
         }
         None if launch.market == Market::Spot => {
             let spot = SpotMarketOptions::builder()
                 .spot_instance_type(SpotInstanceType::OneTime)
                 .instance_interruption_behavior(InstanceInterruptionBehavior::Terminate);
-            (Some(market.market_type(MarketType::Spot).spot_options(spot.build())), None)
+            let market = market.market_type(MarketType::Spot).spot_options(spot.build());
+            request.instance_market_options(market.build())
         }
         // By default it would take a slot in any open reservation, which may be another team's.
-        None => (None, Some(capacity.capacity_reservation_preference(CapacityReservationPreference::None))),
-    };
-    request
-        .set_instance_market_options(market.map(|market| market.build()))
-        .set_capacity_reservation_specification(capacity.map(|capacity| capacity.build()))
+        None => request.capacity_reservation_specification(
+            capacity.capacity_reservation_preference(CapacityReservationPreference::None).build(),
+        ),
+    }
 }
 
 fn with_network(request: Request, launch: &Launch, interfaces: &[Interface]) -> Request {
@@ -198,13 +188,12 @@ fn with_network(request: Request, launch: &Launch, interfaces: &[Interface]) -> 
     }
     let public_ip = launch.settings.public_ip.filter(|_| interfaces.len() == 1);
     let interfaces = interfaces.iter().map(|interface| {
+        // EC2 has been known to refuse the name of its default kind.
+        let kind = (interface.kind != Interface::PRIMARY.kind).then(|| interface.kind.to_owned());
         InstanceNetworkInterfaceSpecification::builder()
             .network_card_index(interface.card)
             .device_index(interface.device)
-            // EC2 has been known to refuse the name of its default kind.
-            .set_interface_type(
-                (interface.kind != Interface::PRIMARY.kind).then(|| interface.kind.to_owned()),
-            )
+            .set_interface_type(kind)
             .set_subnet_id(launch.subnet_id.clone())
             .set_groups(groups.clone())
             .set_associate_public_ip_address(public_ip)

@@ -44,6 +44,13 @@ type InRegion<K> = (String, K);
 pub struct Aws {
     session: Session,
     catalog: Arc<Catalog>,
+    quota_usage: quotas::RecentUsage,
+    known: Known,
+}
+
+/// The answers that are kept, or shared while in flight.
+#[derive(Default)]
+struct Known {
     zones: Memo<String, Vec<Zone>>,
     type_lists: Memo<InRegion<TypeQuery>, Vec<Reported>>,
     type_details: Mutex<HashMap<String, Arc<InstanceTypeInfo>>>,
@@ -53,7 +60,6 @@ pub struct Aws {
     parameters: Memo<InRegion<String>, Option<String>>,
     prices: Memo<InRegion<(Market, Vec<String>)>, Vec<LivePrice>>,
     quota_limits: Memo<InRegion<String>, Option<f64>>,
-    quota_usage: quotas::RecentUsage,
     shared_groups: Memo<String, Option<String>>,
     reservations: Memo<InRegion<String>, Option<Reservation>>,
 }
@@ -61,22 +67,8 @@ pub struct Aws {
 impl Aws {
     /// Loads nothing until the first call.
     pub fn new(settings: AwsSettings, catalog: Arc<Catalog>) -> Self {
-        Self {
-            session: Session::new(settings),
-            catalog,
-            zones: Memo::default(),
-            type_lists: Memo::default(),
-            type_details: Mutex::default(),
-            offerings: Memo::default(),
-            subnets: Memo::default(),
-            images: Memo::default(),
-            parameters: Memo::default(),
-            prices: Memo::default(),
-            quota_limits: Memo::default(),
-            quota_usage: quotas::RecentUsage::default(),
-            shared_groups: Memo::default(),
-            reservations: Memo::default(),
-        }
+        let session = Session::new(settings);
+        Self { session, catalog, quota_usage: quotas::RecentUsage::default(), known: Known::default() }
     }
 }
 
@@ -99,7 +91,7 @@ impl Cloud for Aws {
     }
 
     async fn zones(&self, site: &Site) -> CloudResult<Vec<Zone>> {
-        self.zones.get(site.region.clone(), self.describe_zones(&site.region)).await
+        self.known.zones.get(site.region.clone(), self.describe_zones(&site.region)).await
     }
 
     async fn instance_types(&self, site: &Site, query: &TypeQuery) -> CloudResult<Vec<Reported>> {
@@ -112,7 +104,7 @@ impl Cloud for Aws {
         types: &[String],
     ) -> CloudResult<BTreeMap<String, BTreeSet<String>>> {
         let key = (site.region.clone(), types.to_vec());
-        self.offerings.get(key, self.describe_offerings(&site.region, types)).await
+        self.known.offerings.get(key, self.describe_offerings(&site.region, types)).await
     }
 
     async fn subnets(&self, site: &Site, ids: &[String]) -> CloudResult<Vec<Subnet>> {
@@ -120,7 +112,8 @@ impl Cloud for Aws {
     }
 
     async fn image(&self, site: &Site, id: &str) -> CloudResult<Option<Image>> {
-        self.images.get((site.region.clone(), id.to_owned()), self.describe_image(&site.region, id)).await
+        let key = (site.region.clone(), id.to_owned());
+        self.known.images.get(key, self.describe_image(&site.region, id)).await
     }
 
     async fn default_image(&self, site: &Site, hardware: &Hardware) -> CloudResult<Option<Image>> {
@@ -134,8 +127,8 @@ impl Cloud for Aws {
     async fn prices(&self, site: &Site, types: &[String], market: Market) -> CloudResult<Vec<LivePrice>> {
         let key = (site.region.clone(), (market, types.to_vec()));
         match market {
-            Market::Spot => self.prices.get(key, self.spot_prices(&site.region, types)).await,
-            _ => self.prices.get(key, self.on_demand_prices(&site.region, types)).await,
+            Market::Spot => self.known.prices.get(key, self.spot_prices(&site.region, types)).await,
+            _ => self.known.prices.get(key, self.on_demand_prices(&site.region, types)).await,
         }
     }
 
@@ -148,9 +141,8 @@ impl Cloud for Aws {
     }
 
     async fn reservation(&self, site: &Site, id: &str) -> CloudResult<Option<Reservation>> {
-        self.reservations
-            .coalesce((site.region.clone(), id.to_owned()), self.describe_reservation(site, id))
-            .await
+        let key = (site.region.clone(), id.to_owned());
+        self.known.reservations.coalesce(key, self.describe_reservation(site, id)).await
     }
 
     fn prober(&self) -> Option<probe::Prober<'_>> {
@@ -172,8 +164,7 @@ impl Cloud for Aws {
 
     fn caveat(&self, settings: &LaunchSettings, offers: &[(&Hardware, Market, &[Subnet])]) -> Option<String> {
         let loses_address = offers.iter().any(|(hardware, _, subnets)| {
-            hardware.kubernetes_resources.get("vpc.amazonaws.com/efa").is_some_and(|count| *count > 1.0)
-                && subnets.iter().any(|subnet| subnet.public_by_default)
+            efa::has_several(hardware) && subnets.iter().any(|subnet| subnet.public_by_default)
         });
         let caveat = "With `rdma` a node has several network interfaces and gets no public address, although its \
                       subnet would have given one. It needs a NAT gateway to reach the internet.";

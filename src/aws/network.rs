@@ -2,20 +2,20 @@
 
 use model::cloud::{CloudResult, Subnet, Zone};
 
+use super::session::{call, list};
 use super::{Aws, FILTER_VALUES, exactly};
 
 impl Aws {
     pub(super) async fn describe_zones(&self, region: &str) -> CloudResult<Vec<Zone>> {
         let request = self.session.ec2(region).await?.describe_availability_zones();
-        let reply =
-            self.session.call(region, "ec2:DescribeAvailabilityZones", || request.clone().send()).await?;
+        let reply = call!(self.session, region, "ec2:DescribeAvailabilityZones", request).await?;
         let zones = reply.availability_zones.into_iter().flatten();
         Ok(zones.filter_map(|zone| Some(Zone { name: zone.zone_name?, alias: zone.zone_id })).collect())
     }
 
     /// The subnets `ids`, or the default ones.
     pub(super) async fn subnets_in(&self, region: &str, ids: &[String]) -> CloudResult<Vec<Subnet>> {
-        self.subnets.get((region.to_owned(), ids.to_vec()), self.describe_subnets(region, ids)).await
+        self.known.subnets.get((region.to_owned(), ids.to_vec()), self.describe_subnets(region, ids)).await
     }
 
     async fn describe_subnets(&self, region: &str, ids: &[String]) -> CloudResult<Vec<Subnet>> {
@@ -27,10 +27,7 @@ impl Aws {
         let mut found = Vec::new();
         for filter in filters {
             let request = self.session.ec2(region).await?.describe_subnets().filters(filter);
-            let send = |token| request.clone().set_next_token(token).send();
-            let subnets = self
-                .session
-                .list(region, "ec2:DescribeSubnets", send, |page| (page.subnets, page.next_token));
+            let subnets = list!(self.session, region, "ec2:DescribeSubnets", request, subnets);
             found.extend(subnets.await?.into_iter().filter_map(|subnet| {
                 let zone = Zone { name: subnet.availability_zone?, alias: subnet.availability_zone_id };
                 Some(Subnet {

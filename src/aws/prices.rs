@@ -9,6 +9,7 @@ use model::cloud::{CloudResult, LivePrice};
 use model::money::Money;
 use serde_json::Value;
 
+use super::session::list;
 use super::{Aws, FILTER_VALUES};
 
 const PRICING_REGION: &str = "us-east-1";
@@ -27,28 +28,23 @@ impl Aws {
         }
         let mut prices = Vec::new();
         for names in types.chunks(TYPES_PER_FILTER) {
+            let filter =
+                |kind, field, value| Filter::builder().r#type(kind).field(field).value(value).build();
             let kind = if names.len() == 1 { FilterType::TermMatch } else { FilterType::AnyOf };
-            let terms = [
-                ("regionCode", region),
-                ("operatingSystem", "Linux"),
-                ("tenancy", "Shared"),
-                ("preInstalledSw", "NA"),
-                ("capacitystatus", "Used"),
-                ("marketoption", "OnDemand"),
+            let names = names.join(",");
+            let filters = [
+                filter(FilterType::TermMatch, "regionCode", region),
+                filter(FilterType::TermMatch, "operatingSystem", "Linux"),
+                filter(FilterType::TermMatch, "tenancy", "Shared"),
+                filter(FilterType::TermMatch, "preInstalledSw", "NA"),
+                filter(FilterType::TermMatch, "capacitystatus", "Used"),
+                filter(FilterType::TermMatch, "marketoption", "OnDemand"),
+                filter(kind, "instanceType", &names),
             ];
-            let filters = terms
-                .into_iter()
-                .map(|(field, value)| {
-                    Filter::builder().r#type(FilterType::TermMatch).field(field).value(value)
-                })
-                .chain([Filter::builder().r#type(kind).field("instanceType").value(names.join(","))])
-                .flat_map(|filter| filter.build());
-            let request = self.session.pricing(PRICING_REGION).await?.get_products();
-            let request = request.service_code("AmazonEC2").set_filters(Some(filters.collect()));
-            let send = |token| request.clone().set_next_token(token).send();
-            let products = self
-                .session
-                .list(PRICING_REGION, "pricing:GetProducts", send, |page| (page.price_list, page.next_token));
+            let request = (self.session.pricing(PRICING_REGION).await?.get_products())
+                .service_code("AmazonEC2")
+                .set_filters(Some(filters.into_iter().flatten().collect()));
+            let products = list!(self.session, PRICING_REGION, "pricing:GetProducts", request, price_list);
             prices.extend(products.await?.iter().filter_map(|product| price_of(product)));
         }
         Ok(prices)
@@ -57,17 +53,12 @@ impl Aws {
     pub(super) async fn spot_prices(&self, region: &str, types: &[String]) -> CloudResult<Vec<LivePrice>> {
         let mut newest = BTreeMap::new();
         for names in types.chunks(FILTER_VALUES) {
-            let request = self.session.ec2(region).await?.describe_spot_price_history();
-            let request = request
+            let request = (self.session.ec2(region).await?.describe_spot_price_history())
                 .set_instance_types(Some(names.iter().map(|name| name.as_str().into()).collect()))
                 .product_descriptions("Linux/UNIX")
                 .start_time(DateTime::from_secs(Timestamp::now().as_second()));
-            let send = |token| request.clone().set_next_token(token).send();
             let action = "ec2:DescribeSpotPriceHistory";
-            let mut history = self
-                .session
-                .list(region, action, send, |page| (page.spot_price_history, page.next_token))
-                .await?;
+            let mut history = list!(self.session, region, action, request, spot_price_history).await?;
             history.sort_by_key(|entry| entry.timestamp);
             newest.extend(history.into_iter().filter_map(|entry| {
                 let hourly = positive(entry.spot_price()?)?;

@@ -9,6 +9,7 @@ use model::catalog::Hardware;
 use model::clock::Moment;
 use model::cloud::{CloudResult, Fault, Market, Memo, Quota, QuotaUse, Site};
 
+use super::session::call;
 use super::{Aws, exactly, types, unsigned};
 
 /// How long other people's launches may go unnoticed. EC2 has the last word on every launch.
@@ -89,8 +90,9 @@ pub(super) fn quota_of(hardware: &Hardware, market: Market) -> Option<Quota> {
 impl Aws {
     pub(super) async fn read_quota(&self, site: &Site, quota: &Quota) -> CloudResult<Option<QuotaUse>> {
         let region = &site.region;
+        let key = (region.clone(), quota.code.clone());
         let (limit, usage) = tokio::join!(
-            self.quota_limits.get((region.clone(), quota.code.clone()), self.get_limit(region, &quota.code)),
+            self.known.quota_limits.get(key, self.get_limit(region, &quota.code)),
             self.quota_usage.get(region, self.count_usage(site)),
         );
         let used = usage.ok().map(|usage| usage.get(quota.code.as_str()).copied().unwrap_or(0.0));
@@ -100,7 +102,7 @@ impl Aws {
     async fn get_limit(&self, region: &str, code: &str) -> CloudResult<Option<f64>> {
         let client = self.session.service_quotas(region).await?;
         let applied = client.get_service_quota().service_code("ec2").quota_code(code);
-        match self.session.call(region, "servicequotas:GetServiceQuota", || applied.clone().send()).await {
+        match call!(self.session, region, "servicequotas:GetServiceQuota", applied).await {
             Ok(reply) => Ok(reply.quota.and_then(|quota| quota.value)),
             // The default is no stand-in: it is zero for GPUs, also where the account's own limit is not.
             Err(error) if error.fault == Fault::NotFound => Ok(None),

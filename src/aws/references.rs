@@ -2,7 +2,8 @@
 
 use model::cloud::{CloudResult, Reference, Referent};
 
-use super::errors::is_absent;
+use super::errors::unless_absent;
+use super::session::call;
 use super::{Aws, exactly};
 
 impl Aws {
@@ -16,7 +17,7 @@ impl Aws {
             Reference::KeyPair(name) => self.key_pair(region, name).await,
             Reference::InstanceProfile(name) => self.instance_profile(region, name).await,
         };
-        found.or_else(|error| if is_absent(&error) { Ok(None) } else { Err(error) })
+        Ok(unless_absent(found)?.flatten())
     }
 
     async fn security_group(&self, region: &str, id: &str) -> CloudResult<Option<Referent>> {
@@ -27,14 +28,14 @@ impl Aws {
 
     async fn key_pair(&self, region: &str, name: &str) -> CloudResult<Option<Referent>> {
         let request = self.session.ec2(region).await?.describe_key_pairs().key_names(name);
-        let reply = self.session.call(region, "ec2:DescribeKeyPairs", || request.clone().send()).await?;
+        let reply = call!(self.session, region, "ec2:DescribeKeyPairs", request).await?;
         Ok(reply.key_pairs().first().map(|_| Referent::default()))
     }
 
     async fn instance_profile(&self, region: &str, name_or_arn: &str) -> CloudResult<Option<Referent>> {
         let name = name_or_arn.rsplit('/').next().unwrap_or(name_or_arn);
         let request = self.session.iam(region).await?.get_instance_profile().instance_profile_name(name);
-        let reply = self.session.call(region, "iam:GetInstanceProfile", || request.clone().send()).await?;
+        let reply = call!(self.session, region, "iam:GetInstanceProfile", request).await?;
         Ok(reply.instance_profile.map(|profile| {
             let defect = match () {
                 () if name_or_arn.starts_with("arn:") && profile.arn != name_or_arn => {

@@ -4,9 +4,11 @@ use aws_sdk_ec2::types::{CapacityReservation, CapacityReservationTenancy, Capaci
 use jiff::SignedDuration;
 use model::cloud::{CloudResult, Reservation, ReservationKind, ReservationState, Site, Slots, Zone};
 
-use super::errors::is_absent;
+use super::errors::unless_absent;
+use super::session::list;
 use super::{Aws, timestamp, unsigned};
 
+pub(super) const DESCRIBE_RESERVATIONS: &str = "ec2:DescribeCapacityReservations";
 const REQUESTED_COUNT_TAG: &str = "aws:ec2capacityreservation:incrementalRequestedQuantity";
 
 impl Aws {
@@ -15,11 +17,8 @@ impl Aws {
         site: &Site,
         id: &str,
     ) -> CloudResult<Option<Reservation>> {
-        match self.describe_reservations(&site.region, Some(id)).await {
-            Ok(found) => Ok(found.iter().filter_map(|found| read(site, found)).find(|found| found.id == id)),
-            Err(error) if is_absent(&error) => Ok(None),
-            Err(error) => Err(error),
-        }
+        let found = unless_absent(self.describe_reservations(&site.region, Some(id)).await)?;
+        Ok(found.iter().flatten().filter_map(|found| read(site, found)).find(|found| found.id == id))
     }
 
     /// One reservation, or all of the region's. One unknown ID would fail a call for several.
@@ -30,9 +29,7 @@ impl Aws {
     ) -> CloudResult<Vec<CapacityReservation>> {
         let request = self.session.ec2(region).await?.describe_capacity_reservations();
         let request = request.set_capacity_reservation_ids(id.map(|id| vec![id.to_owned()]));
-        let send = |token| request.clone().set_next_token(token).send();
-        let action = "ec2:DescribeCapacityReservations";
-        self.session.list(region, action, send, |page| (page.capacity_reservations, page.next_token)).await
+        list!(self.session, region, DESCRIBE_RESERVATIONS, request, capacity_reservations).await
     }
 }
 
@@ -62,10 +59,9 @@ fn read(site: &Site, reservation: &CapacityReservation) -> Option<Reservation> {
         total: unsigned(reservation.total_instance_count()).max(requested.unwrap_or(0)),
         free: unsigned(reservation.available_instance_count()),
     };
-    let lead = if kind == ReservationKind::CapacityBlock {
-        termination_lead(instance_type)
-    } else {
-        SignedDuration::ZERO
+    let lead = match kind {
+        ReservationKind::CapacityBlock => termination_lead(instance_type),
+        _ => SignedDuration::ZERO,
     };
     Some(Reservation {
         id: reservation.capacity_reservation_id.clone()?,

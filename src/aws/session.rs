@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
@@ -13,7 +15,7 @@ use aws_credential_types::credential_fn::provide_credentials_fn;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use itertools::Itertools;
-use model::cloud::{CloudError, CloudResult, Fault, Memo, retrying};
+use model::cloud::{CloudError, CloudResult, Fault, Memo};
 use tokio::sync::OnceCell;
 
 use super::errors::classify;
@@ -60,9 +62,7 @@ impl AssumeRole {
     }
 }
 
-/// Its items, and the token of the next page.
-type Page<Item> = (Option<Vec<Item>>, Option<String>);
-
+#[derive(Default)]
 pub(super) struct Session {
     settings: AwsSettings,
     config: OnceCell<SdkConfig>,
@@ -84,20 +84,49 @@ macro_rules! client {
     }};
 }
 
+/// Sends a request that is safe to repeat. The SDK's requests share no trait either.
+macro_rules! call {
+    ($session:expr, $region:expr, $action:expr, $request:ident) => {
+        model::cloud::retrying(|| $session.once($region, $action, || $request.clone().send()))
+    };
+}
+
+/// Every item of a listing, whose pages hold them in the field `$items`.
+macro_rules! list {
+    ($session:expr, $region:expr, $action:expr, $request:ident, $items:ident) => {
+        $crate::session::all_pages($action, |token| async {
+            let request = $request.clone().set_next_token(token);
+            let page = $crate::session::call!($session, $region, $action, request).await?;
+            Ok((page.$items, page.next_token))
+        })
+    };
+}
+
+pub(super) use {call, list};
+
+/// `page` gives its items, and the next one's token. A page may be empty and still have a successor.
+pub(super) async fn all_pages<T, F>(action: &str, page: impl Fn(Option<String>) -> F) -> CloudResult<Vec<T>>
+where
+    F: Future<Output = CloudResult<(Option<Vec<T>>, Option<String>)>>,
+{
+    let (mut all, mut token, mut seen) = (Vec::new(), None, HashSet::new());
+    loop {
+        let (items, next) = page(token).await?;
+        all.extend(items.into_iter().flatten());
+        let Some(next) = next.filter(|next| !next.is_empty()) else { return Ok(all) };
+        if !seen.insert(next.clone()) || seen.len() > MOST_PAGES {
+            return Err(CloudError::new(Fault::Unanswered, action, "", "The listing's pages never end."));
+        }
+        token = Some(next);
+    }
+}
+
 impl Session {
     pub fn new(mut settings: AwsSettings) -> Self {
         // The SDK reads this variable too, but would not fill in the region.
         let templated = || std::env::var("AWS_ENDPOINT_URL").ok().filter(|url| url.contains("{region}"));
         settings.endpoint = settings.endpoint.or_else(templated);
-        Self {
-            settings,
-            config: OnceCell::new(),
-            regional_configs: tokio::sync::Mutex::default(),
-            account: OnceLock::new(),
-            identities: Memo::default(),
-            ec2_clients: Mutex::default(),
-            pacer: Pacer::default(),
-        }
+        Self { settings, ..Self::default() }
     }
 
     pub async fn regions(&self) -> CloudResult<Vec<String>> {
@@ -152,7 +181,7 @@ impl Session {
 
     async fn identify(&self, region: &str) -> CloudResult<String> {
         let request = client!(aws_sdk_sts, &self.regional_config(region).await).get_caller_identity();
-        let account = self.call(region, IDENTIFY, || request.clone().send()).await?.account;
+        let account = call!(self, region, IDENTIFY, request).await?.account;
         account.ok_or_else(|| CloudError::new(Fault::Unanswered, IDENTIFY, "", "The reply names no account."))
     }
 
@@ -192,51 +221,9 @@ impl Session {
         self.pacer.wait(region, action).await;
         // Boxed, because the SDK's futures are large enough to overflow the stack once nested.
         let outcome = Box::pin(send()).await.map_err(|error| classify(action, &error));
-        tracing::debug!(
-            region,
-            action,
-            error = outcome.as_ref().err().map(|error| error.code.as_str()),
-            "called AWS"
-        );
+        let error = outcome.as_ref().err().map(|error| error.code.as_str());
+        tracing::debug!(region, action, error, "called AWS");
         outcome
-    }
-
-    /// Sends a request that is safe to repeat.
-    pub async fn call<T, E, F>(
-        &self,
-        region: &str,
-        action: &'static str,
-        send: impl Fn() -> F,
-    ) -> CloudResult<T>
-    where
-        F: Future<Output = Result<T, SdkError<E>>>,
-        E: ProvideErrorMetadata + std::error::Error + 'static,
-    {
-        retrying(|| self.once(region, action, &send)).await
-    }
-
-    /// Every item of a listing. A page may be empty and still have a successor.
-    pub async fn list<T, E, F, Item>(
-        &self,
-        region: &str,
-        action: &'static str,
-        send: impl Fn(Option<String>) -> F,
-        split: fn(T) -> Page<Item>,
-    ) -> CloudResult<Vec<Item>>
-    where
-        F: Future<Output = Result<T, SdkError<E>>>,
-        E: ProvideErrorMetadata + std::error::Error + 'static,
-    {
-        let (mut items, mut token, mut seen) = (Vec::new(), None, HashSet::new());
-        loop {
-            let (page, next) = split(self.call(region, action, || send(token.clone())).await?);
-            items.extend(page.into_iter().flatten());
-            let Some(next) = next.filter(|next| !next.is_empty()) else { return Ok(items) };
-            if !seen.insert(next.clone()) || seen.len() > MOST_PAGES {
-                return Err(CloudError::new(Fault::Unanswered, action, "", "The listing's pages never end."));
-            }
-            token = Some(next);
-        }
     }
 
     async fn permitted_config(&self, region: &str) -> CloudResult<SdkConfig> {
@@ -293,27 +280,21 @@ impl Session {
             .connect_timeout(CONNECT_TIMEOUT)
             .operation_attempt_timeout(ATTEMPT_TIMEOUT);
         let mut loader = aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts.build());
-        if let Some(region) = settings.regions.iter().flatten().next() {
+        let first_region = settings.regions.iter().flatten().next();
+        if let Some(region) = first_region {
             loader = loader.region(Region::new(super::site_in(region).region));
         }
         if let Some(profile) = &settings.profile {
             loader = loader.profile_name(profile);
         }
         if let (Some(key), Some(secret)) = (&settings.access_key, &settings.secret_key) {
-            loader = loader.credentials_provider(Credentials::new(
-                key,
-                secret,
-                settings.token.clone(),
-                None,
-                "provider",
-            ));
+            let keys = Credentials::new(key, secret, settings.token.clone(), None, "provider");
+            loader = loader.credentials_provider(keys);
         } else if let Some(profile) = &settings.profile {
             // A profile that the user names outranks keys that happen to be in the environment.
-            let provider =
-                aws_config::profile::ProfileFileCredentialsProvider::builder().profile_name(profile);
-            let context = aws_config::provider_config::ProviderConfig::without_region();
-            let region = settings.regions.iter().flatten().next().map_or(FALLBACK_REGION, String::as_str);
-            let context = context.with_region(Some(Region::new(region.to_owned())));
+            let region = Region::new(first_region.map_or(FALLBACK_REGION, String::as_str).to_owned());
+            let context = ProviderConfig::without_region().with_region(Some(region));
+            let provider = ProfileFileCredentialsProvider::builder().profile_name(profile);
             loader = loader.credentials_provider(provider.configure(&context).build());
         }
         loader.load().await

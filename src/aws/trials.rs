@@ -10,7 +10,9 @@ use model::cloud::probe::{Hold, HoldState, Trial, Trials};
 use model::cloud::{CloudError, CloudResult, Fault, Site};
 
 use super::denials::doubting_denial;
-use super::errors::is_absent;
+use super::errors::unless_absent;
+use super::reservations::DESCRIBE_RESERVATIONS;
+use super::session::{call, list};
 use super::{Aws, exactly, signed, tags_for, timestamp};
 
 const CREATE: &str = "ec2:CreateCapacityReservation";
@@ -22,6 +24,7 @@ const OWNER_TAG: &str = "gpu-fleet:probe";
 impl Trials for Aws {
     async fn reserve(&self, trial: &Trial) -> CloudResult<Hold> {
         let region = &trial.site.region;
+        let tags = [PURPOSE_TAG, (OWNER_TAG, trial.token.as_str())];
         let request = (self.session.ec2(region).await?.create_capacity_reservation())
             .client_token(&trial.token)
             .availability_zone(&trial.zone)
@@ -32,10 +35,7 @@ impl Trials for Aws {
             .instance_match_criteria(InstanceMatchCriteria::Targeted)
             .end_date_type(EndDateType::Limited)
             .end_date(DateTime::from_secs(trial.ends_at.as_second()))
-            .tag_specifications(tags_for(
-                ResourceType::CapacityReservation,
-                [PURPOSE_TAG, (OWNER_TAG, trial.token.as_str())],
-            ));
+            .tag_specifications(tags_for(ResourceType::CapacityReservation, tags));
         let call = self.session.once(region, CREATE, || request.send());
         let reply = self.quota_usage.changed_by(region, call).await.map_err(refusal)?;
         let unnamed = || CloudError::new(Fault::Unanswered, CREATE, "", "The reply names no reservation.");
@@ -43,22 +43,15 @@ impl Trials for Aws {
     }
 
     async fn hold(&self, site: &Site, id: &str) -> CloudResult<Option<Hold>> {
-        match self.describe_reservations(&site.region, Some(id)).await {
-            Ok(found) => Ok(found.iter().filter_map(read).find(|hold| hold.id == id)),
-            Err(error) if is_absent(&error) => Ok(None),
-            Err(error) => Err(error),
-        }
+        let found = unless_absent(self.describe_reservations(&site.region, Some(id)).await)?;
+        Ok(found.iter().flatten().filter_map(read).find(|hold| hold.id == id))
     }
 
     async fn holds(&self, site: &Site) -> CloudResult<Vec<Hold>> {
         // EC2 documents no tag filter for this call, so the tags are compared here.
         let request = self.session.ec2(&site.region).await?.describe_capacity_reservations();
         let request = request.filters(exactly("instance-match-criteria", ["targeted"]));
-        let send = |token| request.clone().set_next_token(token).send();
-        let action = "ec2:DescribeCapacityReservations";
-        let found = self
-            .session
-            .list(&site.region, action, send, |page| (page.capacity_reservations, page.next_token));
+        let found = list!(self.session, &site.region, DESCRIBE_RESERVATIONS, request, capacity_reservations);
         Ok(found.await?.iter().filter_map(read).filter(|hold| hold.token.is_some()).collect())
     }
 
@@ -66,7 +59,7 @@ impl Trials for Aws {
         const ACTION: &str = "ec2:CancelCapacityReservation";
         let request = self.session.ec2(&site.region).await?.cancel_capacity_reservation();
         let request = request.capacity_reservation_id(id);
-        let send = || self.session.call(&site.region, ACTION, || request.clone().send());
+        let send = || call!(self.session, &site.region, ACTION, request);
         let call = doubting_denial(send, async { Ok(self.hold(site, id).await?.is_some()) });
         match self.quota_usage.changed_by(&site.region, call).await?.r#return {
             Some(false) => Err(CloudError::new(Fault::Settling, ACTION, "", "EC2 did not cancel it.")),

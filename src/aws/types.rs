@@ -1,12 +1,13 @@
 //! Instance types, and the zones that offer them.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, PoisonError};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, MutexGuard, PoisonError};
 
 use aws_sdk_ec2::types::{ArchitectureType, Filter, InstanceTypeInfo, LocationType};
 use model::catalog::{Architecture, CloudName, Reported, ReportedAccelerator};
 use model::cloud::{CloudError, CloudResult, Fault, TypeQuery};
 
+use super::session::list;
 use super::{Aws, FILTER_VALUES, exactly, unsigned};
 
 /// EC2 cannot filter on having an accelerator. These prefixes also catch families newer than the catalog.
@@ -15,23 +16,24 @@ const DESCRIBE_TYPES: &str = "ec2:DescribeInstanceTypes";
 
 impl Aws {
     pub(super) async fn list_types(&self, region: &str, query: &TypeQuery) -> CloudResult<Vec<Reported>> {
-        self.type_lists.get((region.to_owned(), query.clone()), self.describe_types(region, query)).await
+        self.known
+            .type_lists
+            .get((region.to_owned(), query.clone()), self.describe_types(region, query))
+            .await
+    }
+
+    pub(super) fn listed_types(&self) -> MutexGuard<'_, HashMap<String, Arc<InstanceTypeInfo>>> {
+        self.known.type_details.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// All that EC2 says of one type, which is the same in every region.
     pub(super) async fn type_details(&self, region: &str, name: &str) -> CloudResult<Arc<InstanceTypeInfo>> {
-        let cached = || self.type_details.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned();
+        let cached = || self.listed_types().get(name).cloned();
         if cached().is_none() {
             self.list_types(region, &TypeQuery::Named(vec![name.to_owned()])).await?;
         }
-        cached().ok_or_else(|| {
-            CloudError::new(
-                Fault::Unsupported,
-                DESCRIBE_TYPES,
-                "",
-                &format!("{region} does not list {name}."),
-            )
-        })
+        let cause = format!("{region} does not list {name}.");
+        cached().ok_or_else(|| CloudError::new(Fault::Unsupported, DESCRIBE_TYPES, "", &cause))
     }
 
     async fn describe_types(&self, region: &str, query: &TypeQuery) -> CloudResult<Vec<Reported>> {
@@ -47,20 +49,14 @@ impl Aws {
             request =
                 request.filters(Filter::builder().name("instance-type").set_values(Some(patterns)).build());
         }
-        let send = |token| request.clone().set_next_token(token).send();
-        let types = self
-            .session
-            .list(region, DESCRIBE_TYPES, send, |page| (page.instance_types, page.next_token))
-            .await?;
-        let mut details = self.type_details.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(types
-            .into_iter()
-            .filter_map(|info| {
-                let reported = report(&info)?;
-                details.insert(reported.name.clone(), Arc::new(info));
-                Some(reported)
-            })
-            .collect())
+        let types = list!(self.session, region, DESCRIBE_TYPES, request, instance_types).await?;
+        let mut details = self.listed_types();
+        let keep = |info| {
+            let reported = report(&info)?;
+            details.insert(reported.name.clone(), Arc::new(info));
+            Some(reported)
+        };
+        Ok(types.into_iter().filter_map(keep).collect())
     }
 
     fn accelerated_patterns(&self) -> Vec<String> {
@@ -79,17 +75,12 @@ impl Aws {
     ) -> CloudResult<BTreeMap<String, BTreeSet<String>>> {
         let mut zones = BTreeMap::<String, BTreeSet<String>>::new();
         for names in types.chunks(FILTER_VALUES) {
-            let request = self.session.ec2(region).await?.describe_instance_type_offerings();
-            let request = request
+            let request = (self.session.ec2(region).await?.describe_instance_type_offerings())
                 .location_type(LocationType::AvailabilityZone)
                 .filters(exactly("instance-type", names))
                 .max_results(1000);
-            let send = |token| request.clone().set_next_token(token).send();
             let action = "ec2:DescribeInstanceTypeOfferings";
-            let offerings = self
-                .session
-                .list(region, action, send, |page| (page.instance_type_offerings, page.next_token));
-            for offering in offerings.await? {
+            for offering in list!(self.session, region, action, request, instance_type_offerings).await? {
                 if let (Some(name), Some(zone)) = (offering.instance_type, offering.location) {
                     zones.entry(name.as_str().to_owned()).or_default().insert(zone);
                 }
