@@ -1,11 +1,11 @@
 //! The core's messages as the client's diagnostics.
 
 use engine::fleet::Notice;
-use engine::offers::Argument;
+use engine::offers::{Argument, Problem};
 use plugin::{Call, Outcome};
 use tf_provider::{AttributePath, Diagnostic};
 
-pub fn path_of(argument: Argument) -> AttributePath {
+fn path_of(argument: Argument) -> AttributePath {
     match argument.block {
         Some(block) => AttributePath::new("location").index(block as i64).attribute(argument.name),
         None => AttributePath::new(argument.name),
@@ -22,4 +22,14 @@ pub fn fail_with(call: &Call, errors: impl IntoIterator<Item = Diagnostic>) -> O
     let last = errors.pop();
     errors.into_iter().for_each(|error| call.error(error));
     last.map_or(Ok(()), Err)
+}
+
+pub fn warn(call: &Call, notices: impl IntoIterator<Item = Notice>) {
+    notices.into_iter().for_each(|notice| call.warn(diagnostic(notice)));
+}
+
+/// Reports each problem on its argument, and fails if there is one.
+pub fn refuse(call: &Call, problems: impl IntoIterator<Item = Problem>) -> Outcome<()> {
+    let diagnostic = |it: Problem| Diagnostic::new(it.summary, it.detail, path_of(it.argument));
+    fail_with(call, problems.into_iter().map(diagnostic))
 }

@@ -13,13 +13,8 @@ use tf_provider::{AttributePath, Diagnostic};
 
 use super::diagnostics::fail_with;
 
-#[derive(Default)]
-struct Findings {
-    errors: Vec<Diagnostic>,
-    unknown: Vec<String>,
-}
-
 /// What was read, in which unknown and invalid arguments count as unset.
+#[derive(Default)]
 pub struct Reading<T> {
     pub value: T,
     pub errors: Vec<Diagnostic>,
@@ -41,7 +36,7 @@ impl<T> Reading<T> {
 pub fn read<T>(config: &Value, read_arguments: impl FnOnce(&Reader<'_>) -> T) -> Reading<T> {
     let findings = RefCell::default();
     let value = read_arguments(&Reader { value: config, path: AttributePath::root(), findings: &findings });
-    let Findings { errors, unknown } = findings.into_inner();
+    let Reading { errors, unknown, .. } = findings.into_inner();
     Reading { value, errors, unknown: unknown.into_iter().unique().collect() }
 }
 
@@ -49,7 +44,7 @@ pub fn read<T>(config: &Value, read_arguments: impl FnOnce(&Reader<'_>) -> T) ->
 pub struct Reader<'a> {
     value: &'a Value,
     path: AttributePath,
-    findings: &'a RefCell<Findings>,
+    findings: &'a RefCell<Reading<()>>,
 }
 
 impl<'a> Reader<'a> {
@@ -82,12 +77,9 @@ impl<'a> Reader<'a> {
     /// The client has checked the type, so only a null inside a collection can be wrong.
     pub fn get<T: DeserializeOwned>(&self, name: &'static str) -> Option<T> {
         let parsed = serde_path_to_error::deserialize(self.known(name, Value::is_wholly_known)?.to_json());
-        let place = |error: &serde_path_to_error::Error<_>| printable(&error.path().to_string());
-        parsed
-            .inspect_err(|error| {
-                self.error(name, format!("It holds a null at `{}`. Leave that element out.", place(error)))
-            })
-            .ok()
+        let null_at =
+            |place: String| format!("It holds a null at `{}`. Leave that element out.", printable(&place));
+        parsed.map_err(|error| self.error(name, null_at(error.path().to_string()))).ok()
     }
 
     /// Reads an argument through a check that says what is wrong.
@@ -108,18 +100,10 @@ impl<'a> Reader<'a> {
     pub fn words(&self, name: &'static str, may_be_empty: bool) -> Option<Vec<String>> {
         self.checked(name, |texts: Vec<String>| {
             if texts.is_empty() && !may_be_empty {
-                return Err(
-                    "It is empty, which would allow nothing. Fill it, or set it to null for the default."
-                        .to_owned(),
-                );
+                let remedy = "Fill it, or set it to null for the default.";
+                return Err(format!("It is empty, which would allow nothing. {remedy}"));
             }
-            Ok(texts
-                .iter()
-                .map(|text| word(text))
-                .collect::<Result<Vec<_>, _>>()?
-                .into_iter()
-                .unique()
-                .collect())
+            texts.iter().map(|text| word(text)).process_results(|words| words.unique().collect())
         })
     }
 
@@ -134,9 +118,7 @@ impl<'a> Reader<'a> {
 
     pub fn amount(&self, name: &'static str) -> Option<f64> {
         self.checked(name, |number: f64| {
-            (number >= 0.0)
-                .then_some(number)
-                .ok_or_else(|| format!("It cannot be negative, and is {number}."))
+            if number >= 0.0 { Ok(number) } else { Err(format!("It cannot be negative, and is {number}.")) }
         })
     }
 
@@ -157,11 +139,8 @@ impl<'a> Reader<'a> {
         let is_known = |value: &Value| !value.is_unknown() && !value.elements().iter().any(Value::is_unknown);
         let blocks = self.known(name, is_known).map(Value::elements).unwrap_or_default();
         let path = |index: i64| self.path.clone().attribute(name).index(index);
-        blocks
-            .iter()
-            .zip(0..)
-            .map(|(value, index)| Self { value, path: path(index), findings: self.findings })
-            .collect()
+        let block = |(value, index)| Self { value, path: path(index), findings: self.findings };
+        blocks.iter().zip(0..).map(block).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use engine::offers::{
     AcceleratorMap, Assumed, Location, Order, Placement, Request, Selection, clashing_models,
 };
+use itertools::Itertools;
 use model::catalog::{Architecture, Catalog, CloudName};
 use model::cloud::Market;
 use model::text::{printable, unmarked};
@@ -36,17 +37,24 @@ pub const HARDWARE_ARGUMENTS: [&str; 10] = [
     "architecture",
 ];
 
-pub fn location_block() -> BlockBuilder {
-    block("Where nodes may be. Repeat it in order of preference. With none, the provider's regions are used.")
+/// A `location` block that names a site and no more.
+pub fn site_block(description: &str) -> BlockBuilder {
+    block(description)
         .required("cloud", string(), "`aws` or `oci`.")
         .required("region", string(), "Such as `us-east-2` or `us-ashburn-1`.")
+        .optional("compartment_id", string(), "On OCI, the compartment. By default, the provider's.")
+}
+
+pub fn location_block() -> BlockBuilder {
+    let purpose =
+        "Where nodes may be. Repeat it in order of preference. With none, the provider's regions are used.";
+    site_block(purpose)
         .optional("zones", list(string()), "Zone names, AWS zone IDs, or `AD-1`. By default, all.")
         .optional(
             "subnet_ids",
             list(string()),
             "In order of preference. AWS defaults to the default VPC's; an OCI fleet needs one.",
         )
-        .optional("compartment_id", string(), "On OCI, the compartment. By default, the provider's.")
         .optional(
             "image_id",
             string(),
@@ -109,10 +117,8 @@ pub fn read_selection(reader: &Reader<'_>) -> Selection {
         within_limit(maps)?.into_iter().map(accelerator_map).collect::<Result<Vec<_>, _>>()
     });
     if !reader.has("accelerators") && fallbacks.as_ref().is_some_and(|maps| !maps.is_empty()) {
-        reader.error(
-            "fallback_accelerators",
-            "These are tried after `accelerators`, which is not set. Move the first one there.",
-        );
+        let detail = "These are tried after `accelerators`, which is not set. Move the first one there.";
+        reader.error("fallback_accelerators", detail);
     }
     Selection {
         alternatives: first.into_iter().chain(fallbacks.into_iter().flatten()).collect(),
@@ -199,10 +205,9 @@ pub fn region(text: &str) -> Result<String, String> {
 pub fn read_locations(reader: &Reader<'_>) -> Vec<Location> {
     let blocks = reader.blocks("location");
     if blocks.len() > MOST_LOCATIONS {
-        reader.error(
-            "location",
-            format!("There are {} `location` blocks, and the limit is {MOST_LOCATIONS}.", blocks.len()),
-        );
+        let count = blocks.len();
+        let detail = format!("There are {count} `location` blocks, and the limit is {MOST_LOCATIONS}.");
+        reader.error("location", detail);
         return Vec::new();
     }
     blocks.iter().filter_map(read_location).collect()
@@ -220,13 +225,8 @@ fn read_location(reader: &Reader<'_>) -> Option<Location> {
         (bounded_words(reader, "zones", false), bounded_words(reader, "subnet_ids", false));
     let security_group_ids = bounded_words(reader, "security_group_ids", true);
     if let Some(name) = security_group_ids.iter().find(|id| !id.starts_with(group_prefix)) {
-        reader.error(
-            "security_group_ids",
-            format!(
-                "\"{}\" is not an ID. Use the group's, which starts with {group_prefix}.",
-                printable(name)
-            ),
-        );
+        let remedy = format!("Use the group's, which starts with {group_prefix}.");
+        reader.error("security_group_ids", format!("\"{}\" is not an ID. {remedy}", printable(name)));
     }
     let [compartment_id, image_id, instance_profile, key_name] =
         ["compartment_id", "image_id", "instance_profile", "key_name"].map(|name| reader.word(name));
@@ -250,19 +250,14 @@ pub fn read_request(reader: &Reader<'_>) -> Request {
         reader.error("reservation_ids", detail);
     }
     let markets = reader.checked("markets", |names: Vec<String>| markets(&names));
-    if !reservation_ids.is_empty()
-        && markets.as_ref().is_some_and(|markets| !markets.contains(&Market::Reserved))
-    {
-        reader.error(
-            "markets",
-            "`reservation_ids` is set, so this needs \"reserved\". Add it, or remove the reservations.",
-        );
+    let lacks_reserved = markets.as_ref().is_some_and(|markets| !markets.contains(&Market::Reserved));
+    if !reservation_ids.is_empty() && lacks_reserved {
+        let remedy = "Add it, or remove the reservations.";
+        reader.error("markets", format!("`reservation_ids` is set, so this needs \"reserved\". {remedy}"));
     }
     if !reader.has("reservation_ids") && markets.as_deref() == Some(&[Market::Reserved]) {
-        reader.error(
-            "markets",
-            "\"reserved\" is the only market, and `reservation_ids` is not set. Name a reservation.",
-        );
+        let detail = "\"reserved\" is the only market, and `reservation_ids` is not set. Name a reservation.";
+        reader.error("markets", detail);
     }
     let default_market = if reader.has("reservation_ids") { Market::Reserved } else { Market::OnDemand };
     let mut request = Request {
@@ -287,10 +282,8 @@ pub fn fleet_name(name: String) -> Result<String, String> {
     if (1..=LONGEST_NAME).contains(&name.len()) && name.bytes().all(is_allowed) {
         return Ok(name);
     }
-    Err(format!(
-        "\"{}\" is not a name of 1 to {LONGEST_NAME} letters, digits, `-`, `_` and `.`.",
-        printable(&name)
-    ))
+    let name = printable(&name);
+    Err(format!("\"{name}\" is not a name of 1 to {LONGEST_NAME} letters, digits, `-`, `_` and `.`."))
 }
 
 pub fn reservation_id(text: &str) -> Result<String, String> {
@@ -301,29 +294,17 @@ pub fn reservation_id(text: &str) -> Result<String, String> {
 }
 
 fn markets(names: &[String]) -> Result<Vec<Market>, String> {
-    let mut markets = Vec::new();
-    for name in names {
-        let market = choose(name, &MARKETS)?;
-        if !markets.contains(&market) {
-            markets.push(market);
-        }
+    if names.is_empty() {
+        return Err("It is empty. Name at least one market.".to_owned());
     }
-    if markets.is_empty() { Err("It is empty. Name at least one market.".to_owned()) } else { Ok(markets) }
+    names.iter().map(|name| choose(name, &MARKETS)).process_results(|markets| markets.unique().collect())
 }
 
 /// What a check must take for granted, or None when too little is known to check anything.
 pub fn assumptions<T>(reading: &Reading<T>) -> Option<Assumed> {
-    let decisive = [
-        "location",
-        "cloud",
-        "region",
-        "compartment_id",
-        "reservation_ids",
-        "markets",
-        "placement",
-        "node_count",
-    ];
-    let is_checkable = !reading.lacks_any(&decisive) && !reading.lacks_any(&HARDWARE_ARGUMENTS);
+    let is_checkable = !reading.lacks_any(&["location", "cloud", "region", "compartment_id"])
+        && !reading.lacks_any(&["reservation_ids", "markets", "placement", "node_count"])
+        && !reading.lacks_any(&HARDWARE_ARGUMENTS);
     is_checkable.then(|| Assumed {
         subnets: reading.lacks_any(&["subnet_ids"]),
         image: reading.lacks_any(&["image_id"]),

@@ -34,9 +34,7 @@ pub fn all() -> BTreeMap<&'static str, Arc<dyn Function>> {
             "`NAME[:MEMORY][:COUNT]`, such as `H100:8` or `A100:80GB:8`. The count defaults to 1.",
         ),
         returns: || map(number()),
-        compute: |spec| {
-            parse_accelerators(spec).map(|map| Value::of(&map)).map_err(|error| error.to_string())
-        },
+        compute: |spec| Ok(Value::of(&parse_accelerators(spec).map_err(|error| error.to_string())?)),
     };
     BTreeMap::from([
         ("accelerators", Arc::new(accelerators) as Arc<dyn Function>),

@@ -37,7 +37,7 @@ pub fn schema() -> Schema {
              and no summary. `GPUFLEET_PLAN_CHECKS` overrides it.",
         )
         .single("aws", aws_block())
-.single("oci", oci_block())
+        .single("oci", oci_block())
         .schema(0)
 }
 
@@ -75,19 +75,20 @@ fn oci_block() -> BlockBuilder {
 
 /// The provider's configuration. A part that is not known yet, as may happen while planning, is None.
 pub struct Settings {
-    clouds: Option<Clouds>,
+    pub known_clouds: Option<Clouds>,
     pub catalog: Option<Arc<Catalog>>,
     pub default_tags: Option<Tags>,
     pub checks: Checks,
 }
 
 impl Settings {
-    pub fn scout_if_known(&self) -> Option<&Clouds> {
-        self.clouds.as_ref()
+    /// None while they are not known, and when plans are not to be checked.
+    pub fn clouds_for_checks(&self) -> Option<&Clouds> {
+        self.known_clouds.as_ref().filter(|_| self.checks != Checks::Off)
     }
 
     pub fn clouds(&self) -> Outcome<&Clouds> {
-        self.clouds.as_ref().ok_or_else(|| {
+        self.known_clouds.as_ref().ok_or_else(|| {
             let remedy =
                 "It depends on values that an apply has yet to produce. Apply those first, with -target.";
             Diagnostic::root("The provider's configuration is not known yet", remedy)
@@ -111,27 +112,22 @@ impl Shared {
         let Arguments { clouds, default_tags, catalog_files, checks } =
             read(config, arguments).checked(call)?.value;
         let is_known = |name| config.get(name).is_wholly_known();
-        let catalog = is_known("catalog_files").then(|| Catalog::load(&catalog_files)).transpose().map_err(
-            |error| {
-                let path = AttributePath::new("catalog_files").index(error.file_index() as i64);
-                Diagnostic::new("Invalid catalog file", error.to_string(), path)
-            },
-        )?;
-        let overriding = std::env::var(CHECKS_VARIABLE)
-            .ok()
-            .filter(|text| !text.is_empty())
-            .map(|text| choose(&text, &CHECKS));
-        let overriding = overriding
-            .transpose()
-            .map_err(|detail| Diagnostic::root(format!("Invalid {CHECKS_VARIABLE}"), detail))?;
+        let catalog = is_known("catalog_files").then(|| Catalog::load(&catalog_files));
+        let catalog = catalog.transpose().map_err(|error| {
+            let path = AttributePath::new("catalog_files").index(error.file_index() as i64);
+            Diagnostic::new("Invalid catalog file", error.to_string(), path)
+        })?;
+        let checks = match std::env::var(CHECKS_VARIABLE) {
+            Ok(text) if !text.is_empty() => choose(&text, &CHECKS)
+                .map_err(|detail| Diagnostic::root(format!("Invalid {CHECKS_VARIABLE}"), detail))?,
+            _ => checks,
+        };
+        let can_connect = is_known("aws") && is_known("oci");
         let settings = Settings {
-            clouds: catalog
-                .clone()
-                .filter(|_| is_known("aws") && is_known("oci"))
-                .map(|catalog| connect(clouds, catalog)),
+            known_clouds: catalog.clone().filter(|_| can_connect).map(|catalog| connect(clouds, catalog)),
             catalog,
             default_tags: is_known("default_tags").then_some(default_tags),
-            checks: overriding.unwrap_or(checks),
+            checks,
         };
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(settings));
         Ok(())
@@ -219,27 +215,21 @@ fn regions(reader: &Reader<'_>) -> Option<Vec<String>> {
 fn endpoint(reader: &Reader<'_>) -> Option<String> {
     reader.checked("endpoint", |text: String| {
         let url = url::Url::parse(&text.trim().replace("{region}", "region"));
-        match url {
-            Ok(url) if ["http", "https"].contains(&url.scheme()) && url.password().is_none() => {
-                Ok(text.trim().to_owned())
-            }
-            _ => {
-                Err("It must be a URL without a password, such as \"http://127.0.0.1:4566/{region}\"."
-                    .to_owned())
-            }
+        if url.is_ok_and(|url| ["http", "https"].contains(&url.scheme()) && url.password().is_none()) {
+            return Ok(text.trim().to_owned());
         }
+        Err("It must be a URL without a password, such as \"http://127.0.0.1:4566/{region}\".".to_owned())
     })
 }
 
 /// Refuses the tags that are ours to set.
 pub fn user_tags(tags: Tags) -> Result<Tags, String> {
     let is_ours = |key: &&String| *key == "Name" || key.to_ascii_lowercase().starts_with(tag::PREFIX);
-    match (tags.keys().find(is_ours), tags.keys().any(|key| key.trim().is_empty())) {
-        (Some(key), _) => Err(format!(
-            "The provider sets \"{}\" itself, to keep track of nodes. Remove it.",
-            printable(key)
-        )),
-        (None, true) => Err("A tag's key is empty. Remove that tag.".to_owned()),
-        (None, false) => Ok(tags),
+    if let Some(key) = tags.keys().find(is_ours).map(|key| printable(key)) {
+        return Err(format!("The provider sets \"{key}\" itself, to keep track of nodes. Remove it."));
     }
+    if tags.keys().any(|key| key.trim().is_empty()) {
+        return Err("A tag's key is empty. Remove that tag.".to_owned());
+    }
+    Ok(tags)
 }

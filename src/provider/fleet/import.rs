@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use arguments::diagnostics::diagnostic;
+use arguments::diagnostics::{diagnostic, warn};
 use arguments::selection::{fleet_name, region};
 use engine::fleet::{self, DiscoveredFleet, Fleet, FleetError, Node, Notice, is_outdated};
 use engine::offers::{Location, Placement, Request};
@@ -42,10 +42,8 @@ fn parse_id(id: &str) -> Result<(String, Option<Site>), String> {
 
 pub async fn import(call: &Call, settings: &Settings, id: &str) -> Outcome<State> {
     let (name, site) = parse_id(id).map_err(|cause| {
-        Diagnostic::root(
-            "Invalid import ID",
-            format!("{cause} Write NAME, aws/REGION/NAME or oci/REGION/COMPARTMENT/NAME."),
-        )
+        let remedy = "Write NAME, aws/REGION/NAME or oci/REGION/COMPARTMENT/NAME.";
+        Diagnostic::root("Invalid import ID", format!("{cause} {remedy}"))
     })?;
     let clouds = settings.clouds()?;
     let locations = Vec::from_iter(site.as_ref().map(Location::of));
@@ -74,7 +72,7 @@ pub async fn import(call: &Call, settings: &Settings, id: &str) -> Outcome<State
     }
     let failed = |error: FleetError| diagnostic(error.notice(&name));
     let mut fleet = fleet::assemble(clouds, &mut found).await.map_err(failed)?;
-    fleet::leave_out_copies(&mut fleet).into_iter().for_each(|warning| call.warn(diagnostic(warning)));
+    warn(call, fleet::leave_out_copies(&mut fleet));
     let held: HashSet<&String> = fleet.held().map(|(_, node)| &node.id).collect();
     found.instances.retain(|instance| held.contains(&instance.id));
     let arguments = Value::of(&arguments(&fleet, &found, &settings.default_tags.clone().unwrap_or_default()));
@@ -101,13 +99,10 @@ fn arguments(fleet: &Fleet, found: &DiscoveredFleet, default_tags: &Tags) -> ser
     let tags: Tags =
         fleet.tags.clone().into_iter().filter(|(key, value)| default_tags.get(key) != Some(value)).collect();
     let locations = found.sites().into_iter().filter_map(|site| {
-        let (_, node) = fleet.held().find(|(_, node)| node.site == *site)?;
+        let here = || nodes().filter(|node| node.site == *site);
+        let node = here().next()?;
         let instance = found.instances.iter().find(|instance| instance.id == node.id)?;
-        let subnet_ids = nodes()
-            .filter(|node| node.site == *site)
-            .filter_map(|node| node.subnet_id.clone())
-            .unique()
-            .collect();
+        let subnet_ids = here().filter_map(|node| node.subnet_id.clone()).unique().collect();
         let location = launched_with(Location { subnet_ids, ..Location::of(site) }, node, instance, rdma);
         let listed = |ids: &[String]| (!ids.is_empty()).then(|| ids.to_vec());
         Some(json!({
@@ -134,7 +129,7 @@ fn arguments(fleet: &Fleet, found: &DiscoveredFleet, default_tags: &Tags) -> ser
     })
 }
 
-/// An instance does not say whether its image and groups were chosen or defaults, but its spec hash may.
+/// An instance does not say whether its image and groups were chosen or defaults, but its settings hash may.
 fn launched_with(bare: Location, node: &Node, instance: &Instance, rdma: bool) -> Location {
     let full = Location {
         image_id: instance.image_id.clone(),
@@ -150,10 +145,8 @@ fn launched_with(bare: Location, node: &Node, instance: &Instance, rdma: bool) -
         request.settings.rdma = rdma;
         !is_outdated(&request, node)
     };
-    [default_image(&default_groups), default_image(&full), default_groups]
-        .into_iter()
-        .find(matches)
-        .unwrap_or(full)
+    let barer = [default_image(&default_groups), default_image(&full), default_groups];
+    barer.into_iter().find(matches).unwrap_or(full)
 }
 
 #[cfg(test)]

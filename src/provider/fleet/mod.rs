@@ -10,7 +10,7 @@ mod state;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arguments::diagnostics::{diagnostic, fail_with};
+use arguments::diagnostics::{diagnostic, fail_with, warn};
 use async_trait::async_trait;
 use engine::fleet::{self, Applied, Checks, Context, Fleet, FleetError, Notice, Spec};
 use futures::TryFutureExt;
@@ -71,7 +71,7 @@ impl FleetResource {
 
 /// Reports how it went. After a failure the client keeps the fleet that came back, or else the prior state.
 fn conclude(call: &Call, applied: Applied, arguments: &Value, spec: &Spec) -> Outcome<Option<State>> {
-    applied.warnings.into_iter().for_each(|warning| call.warn(diagnostic(warning)));
+    warn(call, applied.warnings);
     let state = applied.fleet.map(|fleet| write_fleet(arguments, &fleet, &spec.request));
     if let Some(state) = state.as_ref().filter(|_| !applied.errors.is_empty()) {
         call.checkpoint(state.clone());
@@ -98,7 +98,7 @@ impl Resource for FleetResource {
 
     async fn read(&self, call: &Call, state: State) -> Outcome<State> {
         let (settings, spec, fleet) = (self.shared.settings()?, stored(&state.value), read_fleet(&state)?);
-        let Some(clouds) = settings.scout_if_known() else {
+        let Some(clouds) = &settings.known_clouds else {
             let detail =
                 "The provider's configuration is not known yet, so this plan goes by what state holds.";
             call.warn(diagnostic(Notice::about(&spec.name, "was not refreshed", detail)));
@@ -107,7 +107,7 @@ impl Resource for FleetResource {
         let refresh =
             fleet::refresh(clouds, &spec, fleet).map_err(|error| diagnostic(error.notice(&spec.name)));
         let (fleet, warnings) = unless_interrupted(call, refresh).await?;
-        warnings.into_iter().for_each(|warning| call.warn(diagnostic(warning)));
+        warn(call, warnings);
         Ok(write_fleet(&state.value, &fleet, &spec.request))
     }
 

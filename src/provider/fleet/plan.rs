@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use arguments::diagnostics::{diagnostic, fail_with};
+use arguments::diagnostics::{diagnostic, fail_with, warn};
 use arguments::reader::Reading;
 use arguments::selection::{HARDWARE_ARGUMENTS, assumptions};
 use engine::fleet::{self, Cause, Change, Checks, Fleet, FleetError, Node, Notice, Preview, Spec, Steps};
 use engine::offers::Argument;
+use itertools::Itertools;
 use model::catalog::Catalog;
-use model::cloud::{Fault, LaunchRequirements};
+use model::cloud::{Fault, LaunchRequirements, LaunchSettings, Market, Unsupported};
 use model::text::some_of;
 use plugin::{Call, Data, Outcome, Plan, State, Value, ValueExt};
 use tf_provider::{AttributePath, Diagnostic};
@@ -22,14 +23,8 @@ const OUTCOME: [&str; 5] = ["status", "private_ips", "hardware", "reservations",
 
 pub async fn plan(call: &Call, settings: &Settings, prior: State, config: Value) -> Outcome<Plan> {
     let mut reading = configured(&config).checked(call)?;
-    let own_tags = std::mem::take(&mut reading.value.request.tags);
-    reading.value.request.tags = settings
-        .default_tags
-        .iter()
-        .flatten()
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .chain(own_tags)
-        .collect();
+    let tags = &mut reading.value.request.tags;
+    *tags = settings.default_tags.clone().into_iter().flatten().chain(std::mem::take(tags)).collect();
     let planner = Planner { call, settings, config, reading };
     if prior.value.is_null() {
         // When it replaces a fleet, the client plans the create with the old fleet's private data, and
@@ -38,10 +33,8 @@ pub async fn plan(call: &Call, settings: &Settings, prior: State, config: Value)
             return Err(diagnostic(FleetError::Protected.notice(&planner.reading.value.name)));
         }
         planner.preview_create(None, node_ids(&prior.private)).await?;
-        return Ok(Plan {
-            state: State { value: planner.new_fleet(), private: prior.private },
-            ..Plan::default()
-        });
+        let state = State { value: planner.new_fleet(), private: prior.private };
+        return Ok(Plan { state, ..Plan::default() });
     }
     planner.change(prior).await
 }
@@ -68,14 +61,8 @@ impl Planner<'_> {
         let mut value = self.config.clone();
         OUTCOME.iter().chain(&["id"]).for_each(|name| value.set(name, Value::Unknown));
         let ranks = (0..self.reading.value.node_count).map(|rank| (rank.to_string(), Value::Unknown));
-        value.set(
-            "nodes",
-            if self.is_known("node_count") {
-                Value::Value(Data::Map(ranks.collect()))
-            } else {
-                Value::Unknown
-            },
-        );
+        let nodes = Value::Value(Data::Map(ranks.collect()));
+        value.set("nodes", if self.is_known("node_count") { nodes } else { Value::Unknown });
         value.set("tags_all", self.tags_all());
         value
     }
@@ -106,24 +93,20 @@ impl Planner<'_> {
             Change::InPlace { steps, fleet: survivors } => {
                 self.check_tags(&fleet)?;
                 self.warn_of_pending(&pending, &fleet);
-                if let Some(clouds) =
-                    self.settings.scout_if_known().filter(|_| self.settings.checks != Checks::Off)
-                {
+                if let Some(clouds) = self.settings.clouds_for_checks() {
                     let mut notices = Vec::from_iter(fleet::over_cap(&after, &survivors));
                     notices.extend(fleet::idle_evictions(&before, &after, &fleet));
                     if !steps.launches && self.is_known("location") {
                         notices.extend(fleet::unusable_reservations(clouds, &after, &fleet).await);
                     }
-                    notices.into_iter().for_each(|notice| self.call.warn(diagnostic(notice)));
+                    warn(self.call, notices);
                 }
                 self.preview_update(&before, &after, &fleet, &steps, &survivors).await?;
                 (self.updated_fleet(&prior.value, &before, &after, &steps, &survivors), Vec::new())
             }
         };
-        if let Some(clouds) = self.settings.scout_if_known().filter(|_| self.settings.checks != Checks::Off) {
-            fleet::ending_blocks(&fleet, clouds.clock.now())
-                .into_iter()
-                .for_each(|notice| self.call.warn(diagnostic(notice)));
+        if let Some(clouds) = self.settings.clouds_for_checks() {
+            warn(self.call, fleet::ending_blocks(&fleet, clouds.clock.now()));
         }
         Ok(Plan { state: State { value, private: prior.private }, requires_replace })
     }
@@ -132,7 +115,7 @@ impl Planner<'_> {
     async fn resolve(&self, spec: &mut Spec) -> Option<(Fault, Diagnostic)> {
         let mut failure = None;
         for (block, location) in spec.request.locations.iter_mut().enumerate() {
-            let (fault, cause) = match self.settings.scout_if_known() {
+            let (fault, cause) = match self.settings.known_clouds.as_ref() {
                 None => (Fault::Unanswered, "The provider's configuration is not known yet. Apply what it depends on first, with -target.".to_owned()),
                 Some(clouds) => match clouds.places(std::slice::from_ref(location)).await {
                     Ok(places) => {
@@ -175,36 +158,25 @@ impl Planner<'_> {
     /// New tags go onto running nodes, so their clouds' rules apply although nothing is launched.
     fn check_tags(&self, fleet: &Fleet) -> Outcome<()> {
         let request = &self.reading.value.request;
-        let Some(clouds) = self.settings.scout_if_known().filter(|_| request.tags != fleet.tags) else {
+        let Some(clouds) = self.settings.known_clouds.as_ref().filter(|_| request.tags != fleet.tags) else {
             return Ok(());
         };
-        let settings = model::cloud::LaunchSettings::default();
-        let unsupported = fleet.hardware.values().find_map(|hardware| {
-            let wanted = LaunchRequirements {
-                hardware,
-                market: model::cloud::Market::OnDemand,
-                settings: &settings,
-                tags: &request.tags,
-                has_subnets: true,
-            };
-            clouds
-                .cloud(hardware.cloud)
-                .ok()?
-                .why_unsupported(&wanted)
-                .filter(|unsupported| unsupported.argument == "tags")
-        });
-        unsupported.map_or(Ok(()), |unsupported| {
-            Err(Diagnostic::new("Invalid `tags`", unsupported.text, AttributePath::new("tags")))
-        })
+        let (settings, tags) = (&LaunchSettings::default(), &request.tags);
+        for hardware in fleet.hardware.values() {
+            let wanted =
+                LaunchRequirements { hardware, market: Market::OnDemand, settings, tags, has_subnets: true };
+            let refusal = clouds.cloud(hardware.cloud).ok().and_then(|cloud| cloud.why_unsupported(&wanted));
+            if let Some(Unsupported { argument: "tags", text }) = refusal {
+                return Err(Diagnostic::new("Invalid `tags`", text, AttributePath::new("tags")));
+            }
+        }
+        Ok(())
     }
 
     fn warn_of_pending(&self, pending: &[String], fleet: &Fleet) {
         let among = |names: &[&str]| {
-            pending
-                .iter()
-                .filter(|name| names.contains(&name.as_str()))
-                .map(|name| format!("`{name}`"))
-                .collect::<Vec<_>>()
+            let named = pending.iter().filter(|name| names.contains(&name.as_str()));
+            named.map(|name| format!("`{name}`")).collect_vec()
         };
         let mut decisive = among(&HARDWARE_ARGUMENTS);
         decisive.extend(among(&["name", "interconnect", "placement", "location", "on_change"]));
@@ -221,25 +193,17 @@ impl Planner<'_> {
         }
         let counts = among(&["node_count", "evict"]);
         if !counts.is_empty() {
-            let at_risk = fleet
-                .held()
-                .collect::<Vec<_>>()
-                .into_iter()
-                .rev()
-                .map(|(rank, node)| format!("{rank} ({})", node.id));
+            let at_risk = fleet.held().map(|(rank, node)| format!("{rank} ({})", node.id)).collect_vec();
             paragraphs.push(format!(
                 "{} will be known only during the apply, which may then terminate any of these nodes: {}. To see which \
                  beforehand, apply what it depends on first, with -target.",
                 some_of(counts),
-                some_of(at_risk)
+                some_of(at_risk.iter().rev())
             ));
         }
         if !paragraphs.is_empty() && fleet.held().next().is_some() {
-            self.call.warn(diagnostic(Notice::about(
-                &fleet.name,
-                "some arguments are not known yet",
-                paragraphs.join("\n\n"),
-            )));
+            let detail = paragraphs.join("\n\n");
+            warn(self.call, [Notice::about(&fleet.name, "some arguments are not known yet", detail)]);
         }
     }
 
@@ -321,29 +285,17 @@ impl Planner<'_> {
         steps: &Steps,
         survivors: &Fleet,
     ) -> Outcome<()> {
-        let terms = |spec: &Spec| {
-            let request = spec.request.clone();
-            (
-                request.selection,
-                request.locations,
-                request.reservation_ids,
-                request.markets,
-                request.placement,
-                request.max_hourly_cost,
-                request.settings,
-            )
-        };
+        let (old, new) = (&before.request, &after.request);
+        let has_other_terms = (&old.selection, &old.locations) != (&new.selection, &new.locations)
+            || (&old.reservation_ids, &old.markets) != (&new.reservation_ids, &new.markets)
+            || (old.placement, old.max_hourly_cost) != (new.placement, new.max_hourly_cost)
+            || old.settings != new.settings;
         let refills_evicted = steps.evicts_to_refill();
-        let asks_for_more =
-            after.node_count > before.node_count || terms(before) != terms(after) || refills_evicted;
+        let asks_for_more = after.node_count > before.node_count || has_other_terms || refills_evicted;
+        let evicted = steps.terminate.values().filter(|_| refills_evicted);
         let change = Preview {
             launches: steps.launches,
-            makes_way: steps
-                .terminate
-                .values()
-                .filter(|_| refills_evicted)
-                .map(|node| node.id.clone())
-                .collect(),
+            makes_way: evicted.map(|node| node.id.clone()).collect(),
             cost_before: Some(fleet.hourly_cost()),
             ..self.preview_of(survivors, &steps.terminate)
         };
@@ -369,19 +321,16 @@ impl Planner<'_> {
         if self.settings.checks == Checks::Off || (!change.launches && change.terminates.is_empty()) {
             return Ok(());
         }
-        let verdict = fleet::preview(self.settings.scout_if_known(), &change).await;
-        verdict.warnings.into_iter().for_each(|warning| self.call.warn(diagnostic(warning)));
+        let verdict = fleet::preview(self.settings.known_clouds.as_ref(), &change).await;
+        warn(self.call, verdict.warnings);
         if !may_fail || self.settings.checks == Checks::Warn {
-            verdict.errors.into_iter().for_each(|error| self.call.warn(diagnostic(error)));
+            warn(self.call, verdict.errors);
             return Ok(());
         }
         let risk = if change.is_last_check { " An apply would then terminate its nodes." } else { "" };
         let escape = format!("To plan or destroy regardless, set GPUFLEET_PLAN_CHECKS=warn.{risk}");
-        let errors = verdict
-            .errors
-            .into_iter()
-            .map(|error| Notice { detail: format!("{}\n\n{escape}", error.detail), ..error });
-        fail_with(self.call, errors.map(diagnostic))
+        let with_escape = |error: Notice| Notice { detail: format!("{}\n\n{escape}", error.detail), ..error };
+        fail_with(self.call, verdict.errors.into_iter().map(with_escape).map(diagnostic))
     }
 }
 
@@ -393,9 +342,6 @@ fn changed_paths(cause: Cause, prior: &Value, config: &Value) -> Vec<AttributePa
         Cause::Fit => HARDWARE_ARGUMENTS.into_iter().chain(["placement", "location"]).collect(),
         Cause::LaunchSettings => LAUNCH_ARGUMENTS.into_iter().chain(["location"]).collect(),
     };
-    candidates
-        .into_iter()
-        .filter(|name| prior.get(name).to_json() != config.get(name).to_json())
-        .map(AttributePath::new)
-        .collect()
+    let is_changed = |name: &&str| prior.get(name).to_json() != config.get(name).to_json();
+    candidates.into_iter().filter(is_changed).map(AttributePath::new).collect()
 }

@@ -52,24 +52,9 @@ pub fn schema() -> Schema {
 
 /// What a fleet tells of itself.
 pub fn with_attributes(builder: BlockBuilder) -> BlockBuilder {
-    let texts = [
-        "id",
-        "name",
-        "cloud",
-        "region",
-        "zone",
-        "instance_type",
-        "market",
-        "reservation_id",
-        "state",
-        "private_ip",
-        "public_ip",
-        "image_id",
-    ];
-    let node = texts
-        .map(|name| (name, string()))
-        .into_iter()
-        .chain([("hourly_cost", number()), ("outdated", boolean())]);
+    let identity = ["id", "name", "cloud", "region", "zone", "instance_type", "market", "reservation_id"];
+    let texts = identity.into_iter().chain(["state", "private_ip", "public_ip", "image_id"]);
+    let node = texts.map(|name| (name, string())).chain([("hourly_cost", number()), ("outdated", boolean())]);
     let reservation =
         ["kind", "state", "zone", "instance_type", "starts_at", "usable_until"].map(|name| (name, string()));
     builder

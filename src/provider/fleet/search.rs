@@ -5,7 +5,7 @@ use engine::fleet::{self, DiscoveredFleet, FleetError, Notice, Search};
 use engine::offers::Location;
 use engine::survey::{Clouds, sites_of};
 use itertools::Itertools;
-use model::cloud::{InstanceQuery, Site};
+use model::cloud::{CloudError, InstanceQuery, Site};
 use model::text::{bullets, printable, some_of};
 use plugin::{Call, Outcome};
 use tf_provider::Diagnostic;
@@ -70,11 +70,10 @@ impl Finder<'_> {
             Err(none) if none.is_empty() => {
                 let looked =
                     sites.iter().filter(|site| !search.closed.iter().any(|(closed, _)| closed == *site));
-                let closed = search
-                    .closed
-                    .iter()
-                    .map(|(site, error)| format!(" {site} could not be listed: {}.", error.brief()))
-                    .join("");
+                let unlisted = |(site, error): &(Site, CloudError)| {
+                    format!(" {site} could not be listed: {}.", error.brief())
+                };
+                let closed = search.closed.iter().map(unlisted).join("");
                 let detail = format!(
                     "No running node in {} has that name.{closed} Check the name, the region and the account.",
                     some_of(looked)

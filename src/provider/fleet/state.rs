@@ -107,12 +107,10 @@ fn read_record(private: &[u8]) -> Outcome<Record> {
     }
     let Header { format } = serde_json::from_slice(private).map_err(damaged)?;
     if format > RECORD_FORMAT {
-        let cause =
-            format!("Its private data has format {format}, and this release reads up to {RECORD_FORMAT}.");
-        return Err(Diagnostic::root(
-            "State is from a newer provider",
-            format!("{cause} Upgrade the provider."),
-        ));
+        let detail = format!(
+            "Its private data has format {format}, and this release reads up to {RECORD_FORMAT}. Upgrade the provider."
+        );
+        return Err(Diagnostic::root("State is from a newer provider", detail));
     }
     serde_json::from_slice(private).map_err(damaged)
 }
@@ -134,10 +132,8 @@ pub fn read_fleet(state: &State) -> Outcome<Fleet> {
             ShownState::Missing => None,
             ShownState::Held(state) => {
                 let kept = shown.id.as_ref().and_then(|id| record.nodes.remove(id)).unwrap_or_default();
-                Some(
-                    node(shown, state, kept)
-                        .ok_or_else(|| damaged(format_args!("Node {rank} is incomplete")))?,
-                )
+                let incomplete = || damaged(format_args!("Node {rank} is incomplete"));
+                Some(node(shown, state, kept).ok_or_else(incomplete)?)
             }
         };
         nodes.insert(rank, node);
@@ -248,6 +244,7 @@ pub fn write_fleet(arguments: &Value, fleet: &Fleet, request: &Request) -> State
         picked_by_reservation: node.picked_by_reservation,
         is_newcomer: node.is_newcomer,
     };
+    let reservations = fleet.reservations.iter();
     let record = Record {
         format: RECORD_FORMAT,
         deletion_protection: *arguments.get("deletion_protection") == Value::of(&true),
@@ -256,9 +253,7 @@ pub fn write_fleet(arguments: &Value, fleet: &Fleet, request: &Request) -> State
         needs_labels: fleet.needs_labels,
         may_have_strays: fleet.may_have_strays,
         is_as_imported: fleet.is_as_imported,
-        reservation_sites: fleet
-            .reservations
-            .iter()
+        reservation_sites: reservations
             .filter_map(|(id, note)| Some((id.clone(), note.site.clone()?)))
             .collect(),
         nodes: fleet.held().map(|(_, node)| (node.id.clone(), kept(node))).collect(),

@@ -5,7 +5,7 @@ mod schema;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arguments::diagnostics::{fail_with, path_of};
+use arguments::diagnostics::refuse;
 use arguments::reader::{Reader, read};
 use arguments::selection::{check_models, read_locations, read_selection};
 use async_trait::async_trait;
@@ -49,28 +49,21 @@ async fn answered(shared: &Shared, call: &Call, question: &Question, mut value: 
         Ok(answer) => answer,
         Err(error) => {
             if let ProbeError::Mistakes(problems) = &error {
-                let mistakes = problems.iter().cloned();
-                fail_with(
-                    call,
-                    mistakes.map(|it| Diagnostic::new(it.summary, it.detail, path_of(it.argument))),
-                )?;
+                refuse(call, problems.clone())?;
             }
             return Err(Diagnostic::root("Cannot probe for capacity", error.to_string()));
         }
     };
     if !answer.warnings.is_empty() {
-        let summary = if answer.has_leaked {
-            "A trial reservation may still be billed"
-        } else {
-            "Notes from the capacity probe"
+        let summary = match answer.has_leaked {
+            true => "A trial reservation may still be billed",
+            false => "Notes from the capacity probe",
         };
         call.warn(Diagnostic::root(summary, answer.warnings.join("\n\n")));
     }
     if answer.was_interrupted {
-        return Err(Diagnostic::root(
-            "Interrupted",
-            "The capacity probe was stopped before it had every answer.",
-        ));
+        let detail = "The capacity probe was stopped before it had every answer.";
+        return Err(Diagnostic::root("Interrupted", detail));
     }
     let json = Value::of(&answer.to_json());
     ANSWERS.iter().for_each(|name| value.set(name, json.get(name).clone()));

@@ -8,11 +8,8 @@ use tf_provider::schema::{AttributeType, Schema};
 pub const ANSWERS: [&str; 6] = ["available", "status", "results", "best", "summary", "cost"];
 
 pub fn data_source() -> Schema {
-    common(
-        "Asks, while planning, whether this account can get some hardware now. Free by default.",
-        "inspect",
-    )
-    .schema(0)
+    let purpose = "Asks, while planning, whether this account can get some hardware now. Free by default.";
+    common(purpose, "inspect").schema(0)
 }
 
 pub fn resource() -> Schema {

@@ -1,7 +1,8 @@
 //! `gpu_capacity_block_offerings`: Capacity Blocks on sale.
 
+use arguments::diagnostics::refuse;
 use arguments::reader::Reader;
-use arguments::selection::{check_models, location_block, read_locations, read_selection, with_selection};
+use arguments::selection::{location_block, with_selection};
 use async_trait::async_trait;
 use engine::offers::{Facts, LocationFacts, Request, mistakes, unknown_hardware};
 use engine::survey::Clouds;
@@ -17,17 +18,11 @@ use plugin::{Call, Outcome, Value, ValueExt};
 use serde_json::json;
 use tf_provider::{AttributePath, Diagnostic};
 
-use super::places::{allows_zone, hardware_in, matching, places};
-use super::{Source, refuse};
+use super::Source;
+use super::places::{allows_zone, hardware_in, matching, places, read_listing};
 use crate::settings::Settings;
 
 pub struct BlockOfferings;
-
-#[derive(Default)]
-struct Findings {
-    offerings: Vec<BlockOffering>,
-    unchecked: Vec<String>,
-}
 
 #[async_trait]
 impl Source for BlockOfferings {
@@ -60,8 +55,7 @@ impl Source for BlockOfferings {
     }
 
     fn arguments(&self, reader: &Reader<'_>) -> Self::Arguments {
-        let request = Request::for_listing(read_selection(reader), read_locations(reader));
-        check_models(reader, &request.selection);
+        let request = read_listing(reader);
         if !reader.has("accelerators") && !reader.has("instance_types") {
             let remedy = "Set `accelerators`, such as { H100 = 8 }, or `instance_types`.";
             reader.error("accelerators", format!("Nothing says what the nodes are. {remedy}"));
@@ -94,29 +88,24 @@ impl Source for BlockOfferings {
             it.out_of_reach.is_some() || !matching(clouds, it, &request.selection).is_empty()
         };
         let has_match = facts.locations.iter().any(may_match);
-        refuse(
-            call,
-            Vec::from_iter(unknown_hardware(&clouds.catalog, &request.selection, &facts, has_match)),
-        )?;
+        refuse(call, unknown_hardware(&clouds.catalog, &request.selection, &facts, has_match))?;
 
-        let mut all = Findings::default();
         let searches = facts.locations.iter().map(|facts| search_in(clouds, facts, &request, &search));
-        for found in join_all(searches.collect_vec()).await {
-            all.offerings.extend(found.offerings);
-            all.unchecked.extend(found.unchecked);
-        }
-        let mut offerings = all.offerings.into_iter().unique_by(|offering| offering.id.clone()).collect_vec();
+        let (found, failed): (Vec<_>, Vec<_>) = join_all(searches.collect_vec()).await.into_iter().unzip();
+        let unchecked = failed.concat();
+        let mut offerings =
+            found.into_iter().flatten().unique_by(|offering| offering.id.clone()).collect_vec();
         offerings.sort_by_key(|offering| (offering.starts_at, offering.upfront_cost.unwrap_or(Money::MAX)));
         let regions = some_of(places.iter().map(|place| &place.site.region).unique());
-        let summary = summary(&offerings, &all.unchecked, &search, &regions);
-        if !all.unchecked.is_empty() {
+        let summary = summary(&offerings, &unchecked, &search, &regions);
+        if !unchecked.is_empty() {
             call.warn(Diagnostic::root("A search for Capacity Blocks failed", summary.clone()));
         }
-        let is_known = !offerings.is_empty() || all.unchecked.is_empty();
+        let is_known = !offerings.is_empty() || unchecked.is_empty();
         Ok(Value::of(&json!({
             "available": is_known.then_some(!offerings.is_empty()),
             "offerings": is_known.then_some(offerings),
-            "unchecked": all.unchecked,
+            "unchecked": unchecked,
             "summary": summary,
         })))
     }
@@ -127,35 +116,28 @@ fn time(text: String) -> Result<Timestamp, String> {
     text.trim().parse().map_err(refusal)
 }
 
+/// The offerings, and the searches that failed.
 async fn search_in(
     clouds: &Clouds,
     facts: &LocationFacts,
     request: &Request,
     search: &BlockSearch,
-) -> Findings {
-    let (site, mut findings) = (&facts.site, Findings::default());
-    findings
-        .unchecked
-        .extend(facts.out_of_reach.iter().map(|error| format!("{site}: {}", error.with_remedy())));
-    let names = matching(clouds, facts, &request.selection).into_iter().map(|hardware| hardware.name.clone());
-    for name in names.sorted().collect_vec() {
+) -> (Vec<BlockOffering>, Vec<String>) {
+    let (site, mut offerings) = (&facts.site, Vec::new());
+    let mut unchecked =
+        facts.out_of_reach.iter().map(|error| format!("{site}: {}", error.with_remedy())).collect_vec();
+    for name in matching(clouds, facts, &request.selection).into_iter().map(|it| it.name).sorted() {
         match async { clouds.cloud(site.cloud)?.block_offerings(site, &name, search).await }.await {
-            Ok(found) => {
-                findings
-                    .offerings
-                    .extend(found.into_iter().filter(|offering| allows_zone(facts, &offering.zone)));
-            }
+            Ok(found) => offerings.extend(found.into_iter().filter(|it| allows_zone(facts, &it.zone))),
             // The next type would meet the same, and use up what is left of the rate limit.
             Err(error) if matches!(error.fault, Fault::Denied | Fault::Throttled | Fault::Quota) => {
-                findings.unchecked.push(format!("{site}: {}", with_remedy(&error)));
+                unchecked.push(format!("{site}: {}", with_remedy(&error)));
                 break;
             }
-            Err(error) => {
-                findings.unchecked.push(format!("{} in {site}: {}", printable(&name), error.with_remedy()))
-            }
+            Err(error) => unchecked.push(format!("{} in {site}: {}", printable(&name), error.with_remedy())),
         }
     }
-    findings
+    (offerings, unchecked)
 }
 
 fn with_remedy(error: &CloudError) -> String {

@@ -2,8 +2,7 @@
 
 use arguments::diagnostics::diagnostic;
 use arguments::reader::Reader;
-use arguments::selection::fleet_name;
-use arguments::selection::read_locations;
+use arguments::selection::{fleet_name, read_locations};
 use async_trait::async_trait;
 use engine::fleet::{Notice, assemble};
 use engine::offers::{Location, Request};

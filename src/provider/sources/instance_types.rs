@@ -1,7 +1,8 @@
 //! `gpu_instance_types`: the hardware that matches a selection.
 
+use arguments::diagnostics::refuse;
 use arguments::reader::Reader;
-use arguments::selection::{check_models, location_block, read_locations, read_selection, with_selection};
+use arguments::selection::{location_block, with_selection};
 use async_trait::async_trait;
 use engine::offers::{Facts, LocationFacts, Request, listed_types, mistakes};
 use engine::survey::Clouds;
@@ -14,21 +15,17 @@ use plugin::{Call, Outcome, Value, ValueExt};
 use serde_json::json;
 use tf_provider::Diagnostic;
 
-use super::places::{allows_zone, hardware_in, matching, places};
-use super::{Source, refuse};
+use super::Source;
+use super::places::{allows_zone, hardware_in, matching, places, read_listing};
 use crate::hardware::hardware_type;
 use crate::settings::Settings;
 
 pub struct InstanceTypes;
 
-pub struct Arguments {
-    request: Request,
-    offline: bool,
-}
-
 #[async_trait]
 impl Source for InstanceTypes {
-    type Arguments = Arguments;
+    /// With `offline`.
+    type Arguments = (Request, bool);
 
     fn block(&self) -> BlockBuilder {
         let source = block(
@@ -45,14 +42,12 @@ impl Source for InstanceTypes {
         with_selection(source, location_block())
     }
 
-    fn arguments(&self, reader: &Reader<'_>) -> Arguments {
-        let request = Request::for_listing(read_selection(reader), read_locations(reader));
-        check_models(reader, &request.selection);
-        Arguments { request, offline: reader.get("offline").unwrap_or(false) }
+    fn arguments(&self, reader: &Reader<'_>) -> Self::Arguments {
+        (read_listing(reader), reader.get("offline").unwrap_or(false))
     }
 
-    async fn answer(&self, call: &Call, settings: &Settings, arguments: Arguments) -> Outcome<Value> {
-        let Arguments { request, offline } = arguments;
+    async fn answer(&self, call: &Call, settings: &Settings, arguments: Self::Arguments) -> Outcome<Value> {
+        let (request, offline) = arguments;
         let mut types = if offline {
             let catalog = match &settings.catalog {
                 Some(catalog) => catalog,
@@ -94,10 +89,7 @@ async fn live(call: &Call, clouds: &Clouds, request: &Request) -> Outcome<Vec<Ha
 }
 
 async fn offered(clouds: &Clouds, facts: &LocationFacts, request: &Request) -> Outcome<Vec<Hardware>> {
-    let mut types: Vec<Hardware> = matching(clouds, facts, &request.selection)
-        .into_iter()
-        .map(|hardware| Hardware::clone(hardware))
-        .collect();
+    let mut types = matching(clouds, facts, &request.selection);
     if !facts.location.zones.is_empty() && !types.is_empty() {
         let names: Vec<String> = types.iter().map(|hardware| hardware.name.clone()).collect();
         let offerings = async { clouds.cloud(facts.site.cloud)?.offerings(&facts.site, &names).await };

@@ -10,10 +10,8 @@ mod reservation;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arguments::diagnostics::{fail_with, path_of};
 use arguments::reader::{Reader, read};
 use async_trait::async_trait;
-use engine::offers::Problem;
 use plugin::schema::BlockBuilder;
 use plugin::{Call, Data, DataSource, Outcome, Value};
 use tf_provider::Diagnostic;
@@ -70,11 +68,4 @@ impl<S: Source> DataSource for Served<S> {
         }
         Ok(config)
     }
-}
-
-/// Reports each problem on its argument, and fails if there is one.
-fn refuse(call: &Call, problems: Vec<Problem>) -> Outcome<()> {
-    let diagnostic =
-        |problem: Problem| Diagnostic::new(problem.summary, problem.detail, path_of(problem.argument));
-    fail_with(call, problems.into_iter().map(diagnostic))
 }

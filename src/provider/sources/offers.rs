@@ -1,9 +1,9 @@
 //! `gpu_offers`: what a fleet with these arguments would try, in order.
 
+use arguments::diagnostics::refuse;
 use arguments::reader::Reader;
-use arguments::selection::fleet_name;
 use arguments::selection::{
-    check_models, location_block, read_request, require_hardware, with_selection, with_terms,
+    check_models, fleet_name, location_block, read_request, require_hardware, with_selection, with_terms,
 };
 use async_trait::async_trait;
 use engine::fleet::{FeasibilityError, MOST_NODES, Spec, check_feasibility};
@@ -11,7 +11,7 @@ use plugin::schema::{BlockBuilder, block, boolean, list, number, object, string}
 use plugin::{Call, Outcome, Value, ValueExt};
 use tf_provider::Diagnostic;
 
-use super::{Source, refuse};
+use super::Source;
 use crate::settings::Settings;
 
 pub struct Offers;
@@ -69,16 +69,9 @@ impl Source for Offers {
         check_models(reader, &request.selection);
         require_hardware(reader);
         let node_count = reader.whole("node_count", 0..=MOST_NODES).unwrap_or(1);
-        Spec {
-            name: reader.checked("fleet", fleet_name).unwrap_or_default(),
-            node_count,
-            min_node_count: reader
-                .whole("min_node_count", 0..=u32::MAX)
-                .unwrap_or(node_count)
-                .min(node_count),
-            request,
-            ..Spec::default()
-        }
+        let name = reader.checked("fleet", fleet_name).unwrap_or_default();
+        let fewest = reader.whole("min_node_count", 0..=u32::MAX).unwrap_or(node_count);
+        Spec { name, node_count, min_node_count: fewest.min(node_count), request, ..Spec::default() }
     }
 
     async fn answer(&self, call: &Call, settings: &Settings, mut spec: Spec) -> Outcome<Value> {

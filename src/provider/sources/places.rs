@@ -1,21 +1,25 @@
 //! Where a data source looks, and the hardware that it finds there.
 
-use std::sync::Arc;
-
-use engine::offers::{Location, LocationFacts, Selection};
+use arguments::reader::Reader;
+use arguments::selection::{check_models, read_locations, read_selection, site_block};
+use engine::offers::{Location, LocationFacts, Request, Selection};
 use engine::survey::{Clouds, Place};
 use model::catalog::Hardware;
 use model::cloud::{CloudResult, Zone};
 use plugin::Outcome;
-use plugin::schema::{BlockBuilder, block, string};
+use plugin::schema::BlockBuilder;
 use tf_provider::Diagnostic;
 
 /// The `location` block of a data source that looks for one thing.
 pub fn search_block() -> BlockBuilder {
-    block("Where to look. Repeatable. With none, the provider's regions are used.")
-        .required("cloud", string(), "`aws` or `oci`.")
-        .required("region", string(), "Such as `us-east-2` or `us-ashburn-1`.")
-        .optional("compartment_id", string(), "On OCI, the compartment. By default, the provider's.")
+    site_block("Where to look. Repeatable. With none, the provider's regions are used.")
+}
+
+/// The arguments of a data source that lists what matches a selection.
+pub fn read_listing(reader: &Reader<'_>) -> Request {
+    let request = Request::for_listing(read_selection(reader), read_locations(reader));
+    check_models(reader, &request.selection);
+    request
 }
 
 pub async fn places(clouds: &Clouds, locations: &[Location]) -> Outcome<Vec<Place>> {
@@ -38,12 +42,9 @@ pub async fn hardware_in(clouds: &Clouds, place: &Place, selection: &Selection) 
     facts
 }
 
-pub fn matching<'a>(
-    clouds: &Clouds,
-    facts: &'a LocationFacts,
-    selection: &Selection,
-) -> Vec<&'a Arc<Hardware>> {
-    facts.types.iter().filter(|hardware| selection.lists(&clouds.catalog, hardware)).collect()
+pub fn matching(clouds: &Clouds, facts: &LocationFacts, selection: &Selection) -> Vec<Hardware> {
+    let listed = facts.types.iter().filter(|hardware| selection.lists(&clouds.catalog, hardware));
+    listed.map(|hardware| Hardware::clone(hardware)).collect()
 }
 
 /// Whether the location's `zones` admit the zone of this name.
