@@ -57,10 +57,10 @@ fn judge(arguments: &Arguments) -> anyhow::Result<bool> {
     let catalog = arguments.catalog.load()?;
     let rules =
         Rules { max_hourly_cost: arguments.max_hourly_cost, deny_node_loss: arguments.deny_node_loss };
-    let is_piped = arguments.plan == Path::new("-");
-    let name =
-        if is_piped { "standard input".to_owned() } else { printable(&arguments.plan.to_string_lossy()) };
-    let bytes = if is_piped { read_bounded(io::stdin()) } else { read_file(&arguments.plan) };
+    let (name, bytes) = match arguments.plan.as_path() {
+        path if path == Path::new("-") => ("standard input".to_owned(), read_bounded(io::stdin())),
+        path => (printable(&path.to_string_lossy()), read_file(path)),
+    };
     let report = bytes
         .and_then(|bytes| Ok(check(&bytes, &catalog, &rules)?))
         .with_context(|| format!("cannot check {name}"))?;

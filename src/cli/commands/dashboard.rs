@@ -20,7 +20,7 @@ use url::Url;
 
 use super::scope::{CloudFlags, block_on};
 use super::selection::parse_dollars;
-use super::stop::stop_signal;
+use super::signals::stop_signal;
 use crate::dashboard::{Board, Gate, Membership, OpenIdSettings, Settings, is_private_channel, serve};
 
 const TOKEN: &str = "GPUFLEET_DASHBOARD_TOKEN";
@@ -120,11 +120,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         let is_default = scope.locations.is_empty() && named.iter().all(|site| site.cloud == CloudName::Aws);
         let sandbox = sandbox_sites().filter(|_| is_default);
         let is_sandbox = sandbox.is_some();
-        let sites = sandbox
-            .unwrap_or(named)
-            .into_iter()
-            .unique_by(|site| (site.cloud, site.region.clone()))
-            .collect();
+        let sites = sandbox.unwrap_or(named).into_iter();
+        let sites = sites.unique_by(|site| (site.cloud, site.region.clone())).collect();
         let hourly_budget = hourly_budget.unwrap_or(if is_sandbox { SANDBOX_BUDGET } else { DEFAULT_BUDGET });
         let settings = Settings { sites, stale_after, refresh_every, hourly_budget, is_sandbox };
         let board = Board::open(scope.clouds, settings)
@@ -183,10 +180,8 @@ fn sandbox_sites() -> Option<Vec<Site>> {
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
-    let is_long_enough = |every: &Duration| *every >= SHORTEST_REFRESH;
-    Some(parse_duration(text)?)
-        .filter(is_long_enough)
-        .ok_or_else(|| "The shortest interval is 1m.".to_owned())
+    let every = parse_duration(text)?;
+    if every >= SHORTEST_REFRESH { Ok(every) } else { Err("The shortest interval is 1m.".to_owned()) }
 }
 
 fn issuer(text: &str) -> Result<Url, &'static str> {

@@ -118,24 +118,20 @@ async fn list(clouds: &Clouds, sites: Vec<Site>) -> anyhow::Result<Listing> {
     let unlisted = failures.into_iter().map(|(site, error)| Unlisted { site, detail: error.with_remedy() });
     let unlisted = unlisted.collect_vec();
 
-    let found =
-        DiscoveredFleet::group(instances.into_iter().unique_by(|instance| instance.id.clone()).collect());
-    let namesakes = found.iter().map(|found| found.name.clone()).duplicates().collect_vec();
-    let entries = found.into_iter().map(|found| {
-        let exact_id = namesakes.contains(&found.name).then(|| found.exact_import_id());
-        async move {
-            let entry = describe(clouds, found).await;
-            Entry { import_id: entry.import_id.clone().map(|by_name| exact_id.unwrap_or(by_name)), ..entry }
-        }
-    });
-    let entries = entries.collect_vec();
-    let fleets: Vec<Entry> = stream::iter(entries).buffered(FLEETS_PRICED_AT_ONCE).collect().await;
+    let instances = instances.into_iter().unique_by(|instance| instance.id.clone()).collect();
+    let found = DiscoveredFleet::group(instances);
+    let shared_names = found.iter().map(|found| found.name.clone()).duplicates().collect_vec();
+    let fleets: Vec<Entry> = stream::iter(found)
+        .map(|found| describe(clouds, found, &shared_names))
+        .buffered(FLEETS_PRICED_AT_ONCE)
+        .collect()
+        .await;
     let hourly_cost = total_cost(&fleets).filter(|_| unlisted.is_empty());
     Ok(Listing { fleets, hourly_cost, searched, unlisted })
 }
 
 /// A fleet whose price cannot be looked up is shown all the same.
-pub async fn describe(clouds: &Clouds, found: DiscoveredFleet) -> Entry {
+pub async fn describe(clouds: &Clouds, found: DiscoveredFleet, shared_names: &[String]) -> Entry {
     let node = |instance: &Instance| NodeEntry {
         id: instance.id.clone(),
         name: instance.name.clone(),
@@ -153,10 +149,12 @@ pub async fn describe(clouds: &Clouds, found: DiscoveredFleet) -> Entry {
     nodes.sort_by_key(|node| (node.name.as_ref().map(String::len), node.name.clone()));
     let assembled = fleet::assemble(clouds, &mut found.clone()).await;
     let finished = found.is_finished();
+    let import_id =
+        if shared_names.contains(&found.name) { found.exact_import_id() } else { found.import_id() };
     Entry {
         finished,
         hourly_cost: assembled.ok().and_then(|fleet| fleet.hourly_cost()),
-        import_id: finished.then(|| found.import_id()),
+        import_id: finished.then_some(import_id),
         sweep_command: (!finished).then(|| found.sweep_command()),
         nodes,
         id: found.id,

@@ -12,7 +12,7 @@ mod sandbox;
 mod sandbox_environment;
 mod scope;
 mod selection;
-mod stop;
+mod signals;
 mod sweep;
 mod sweep_fleet;
 mod sweep_trials;

@@ -29,9 +29,8 @@ impl From<Answer> for ExitCode {
 }
 
 /// Colour only ever repeats what the words say.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Tone {
-    #[default]
     Plain,
     Good,
     Doubtful,
@@ -39,14 +38,18 @@ pub enum Tone {
     Faint,
 }
 
-pub struct Cell {
-    text: String,
-    tone: Tone,
-}
+pub struct Cell(comfy_table::Cell);
 
 impl Tone {
     pub fn cell(self, text: impl AsRef<str>) -> Cell {
-        Cell { text: printable(text.as_ref()), tone: self }
+        let cell = comfy_table::Cell::new(printable(text.as_ref()));
+        Cell(match self {
+            Self::Plain => cell,
+            Self::Good => cell.fg(Color::DarkGreen),
+            Self::Doubtful => cell.fg(Color::DarkYellow),
+            Self::Bad => cell.fg(Color::DarkRed),
+            Self::Faint => cell.add_attribute(Attribute::Dim),
+        })
     }
 }
 
@@ -85,16 +88,7 @@ impl Table {
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) {
-        self.0.add_row(cells.into_iter().map(|Cell { text, tone }| {
-            let cell = comfy_table::Cell::new(text);
-            match tone {
-                Tone::Plain => cell,
-                Tone::Good => cell.fg(Color::DarkGreen),
-                Tone::Doubtful => cell.fg(Color::DarkYellow),
-                Tone::Bad => cell.fg(Color::DarkRed),
-                Tone::Faint => cell.add_attribute(Attribute::Dim),
-            }
-        }));
+        self.0.add_row(cells.into_iter().map(|cell| cell.0));
     }
 
     pub fn print(&self) -> io::Result<()> {

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::output::{self, Table, Tone, cell, note, say};
 use super::scope::{CloudFlags, block_on};
 use super::selection::{Wanted, parse_dollars, parse_wanted};
-use super::stop::stop_signal;
+use super::signals::stop_signal;
 
 const INTERRUPTED: u8 = 130;
 
@@ -99,12 +99,8 @@ async fn ask(clouds: &Clouds, question: &Question) -> anyhow::Result<Option<Answ
     let progress = |event: Event<'_>| match event {
         Event::Planned { results, trials, full_cost } => {
             if trials > 0 {
-                note(&format!(
-                    "Budget: {}. Up to {} would cost {} if all succeed.",
-                    question.max_cost,
-                    counted(trials, "trial reservation"),
-                    full_cost
-                ));
+                let (budget, trials) = (question.max_cost, counted(trials, "trial reservation"));
+                note(&format!("Budget: {budget}. Up to {trials} would cost {full_cost} if all succeed."));
             }
             bar.set_length(results as u64);
             bar.set_draw_target(ProgressDrawTarget::stderr());
@@ -137,12 +133,8 @@ fn print_grid(answer: &Answer) -> std::io::Result<()> {
         let mut table = Table::new(["TYPE", "REGION", "ANSWER", "ZONES WITH ROOM"]);
         for found in &cells {
             let zones = some_of(found.zones_with(Status::Available));
-            table.row([
-                cell(found.type_label()),
-                cell(found.place_label()),
-                verdict(Some(found)),
-                cell(zones),
-            ]);
+            let (name, place) = (found.type_label(), found.place_label());
+            table.row([cell(name), cell(place), verdict(Some(found)), cell(zones)]);
         }
         table.print()?;
     } else {

@@ -8,9 +8,9 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::Context;
 use sandbox::{Sandbox, Scenario};
-use signals::Signals;
 
 use super::sandbox_environment::Environment;
+use super::signals::Signals;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -76,56 +76,4 @@ fn exit_code(status: ExitStatus) -> ExitCode {
     #[cfg(unix)]
     let code = code.or(std::os::unix::process::ExitStatusExt::signal(&status).map(|signal| 128 + signal));
     code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
-}
-
-#[cfg(unix)]
-mod signals {
-    use rustix::process::{Pid, Signal, kill_process};
-    use tokio::signal::unix::{self, SignalKind, signal};
-
-    pub struct Signals {
-        interrupt: unix::Signal,
-        terminate: unix::Signal,
-        hangup: unix::Signal,
-    }
-
-    impl Signals {
-        pub fn catch() -> std::io::Result<Self> {
-            Ok(Self {
-                interrupt: signal(SignalKind::interrupt())?,
-                terminate: signal(SignalKind::terminate())?,
-                hangup: signal(SignalKind::hangup())?,
-            })
-        }
-
-        /// Waits for a signal, and sees to it that `child` gets it too.
-        pub async fn next(&mut self, child: Option<u32>) {
-            let signal = tokio::select! {
-                // The terminal sends Ctrl-C to the child as well, and a second makes a client drop its state.
-                _ = self.interrupt.recv() => return,
-                _ = self.terminate.recv() => Signal::TERM,
-                _ = self.hangup.recv() => Signal::HUP,
-            };
-            if let Some(child) = child.and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-                // It may have ended already.
-                let _ = kill_process(child, signal);
-            }
-        }
-    }
-}
-
-#[cfg(windows)]
-mod signals {
-    pub struct Signals(tokio::signal::windows::CtrlC);
-
-    impl Signals {
-        pub fn catch() -> std::io::Result<Self> {
-            tokio::signal::windows::ctrl_c().map(Self)
-        }
-
-        /// Waits for Ctrl-C, which the console sends to the child as well.
-        pub async fn next(&mut self, _child: Option<u32>) {
-            self.0.recv().await;
-        }
-    }
 }

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use model::catalog::{Catalog, CloudName};
 use model::cloud::Site;
 use model::text::printable;
-use oci::{self, OciSettings};
+use oci::OciSettings;
 
 /// AWS names its regions after these, and OCI after cities.
 const COMPASS_POINTS: [&str; 9] =
@@ -63,11 +63,8 @@ impl CloudFlags {
     /// Reads the catalog files. Makes no call, and reads no credentials yet.
     pub fn connect(&self) -> anyhow::Result<Scope> {
         let locations = self.regions.iter().unique().map(Location::of).collect_vec();
-        ensure!(
-            locations.len() <= MOST_LOCATIONS,
-            "--region names {} regions, and the limit is {MOST_LOCATIONS}",
-            locations.len()
-        );
+        let count = locations.len();
+        ensure!(count <= MOST_LOCATIONS, "--region names {count} regions, and the limit is {MOST_LOCATIONS}");
         Ok(Scope { clouds: connect(self.settings(), self.catalog.load()?), locations })
     }
 
@@ -143,9 +140,8 @@ fn cloud_of(region: &str) -> Result<CloudName, String> {
 
 fn parse_compartment(text: &str) -> Result<String, String> {
     let id = text.trim();
-    if id.starts_with("ocid1.")
-        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-    {
+    let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    if id.starts_with("ocid1.") && is_plain {
         return Ok(id.to_owned());
     }
     Err(format!("\"{}\" is not a compartment's OCID, which starts with \"ocid1.\".", printable(id)))

@@ -62,16 +62,13 @@ async fn unfinished_instances(clouds: &Clouds, sites: &[Site], id: &str) -> anyh
         "no node in {} has the fleet ID {id}. `gpufleet fleets` shows IDs; check --region and the account too.",
         some_of(sites)
     );
+    let members = |it: &DiscoveredFleet| format!("\"{}\": {}", printable(&it.name), it.instance_ids());
     let is_finished = match DiscoveredFleet::group(instances.clone()).as_slice() {
         [] => instances.iter().any(|instance| instance.tags.contains_key(tag::OWNED)),
         [found] => found.is_finished(),
         several => bail!(
             "the ID {id} is on instances of several names, so it is no one fleet's. Nothing was terminated.\n{}",
-            bullets(several.iter().map(|found| format!(
-                "\"{}\": {}",
-                printable(&found.name),
-                found.instance_ids()
-            )))
+            bullets(several.iter().map(members))
         ),
     };
     ensure!(
@@ -89,7 +86,7 @@ async fn introduction(clouds: &Clouds, id: &str, instances: &[Instance]) -> Stri
         );
     };
     let heading = format!("{found}, named \"{}\", is unfinished", printable(&found.name));
-    let entry = describe(clouds, found).await;
+    let entry = describe(clouds, found, &[]).await;
     let nodes = entry.nodes.iter().map(|node| {
         let launched = node.launched_at.map(|time| format!(", launched {time:.0}")).unwrap_or_default();
         let name = node.name.as_deref().unwrap_or("unnamed");
@@ -130,12 +127,8 @@ async fn terminate(
     );
     let alive = instances.iter().filter(|instance| instance.phase.is_alive()).collect_vec();
     let nodes = alive.iter().map(|instance| Some(Node::new(instance, None)));
-    let fleet = Fleet {
-        id: id.to_owned(),
-        name: name.to_owned(),
-        nodes: (0..).zip(nodes).collect(),
-        ..Fleet::default()
-    };
+    let nodes = (0..).zip(nodes).collect();
+    let fleet = Fleet { id: id.to_owned(), name: name.to_owned(), nodes, ..Fleet::default() };
     let mut spec = Spec::default();
     spec.request.locations = sites.iter().map(Location::of).collect();
     // A terminated instance no longer shows its fabric.

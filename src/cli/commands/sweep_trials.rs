@@ -19,9 +19,8 @@ pub async fn run(scope: &Scope, as_json: bool) -> anyhow::Result<ExitCode> {
     let unread = unread.collect_vec();
     unread.iter().for_each(|it| note(&format!("warning: could not look in {}: {}", it.site, it.detail)));
     if as_json {
-        output::json(
-            &json!({ "reservations": swept.leaks.iter().map(to_json).collect_vec(), "unlisted": unread }),
-        )?;
+        let reservations = swept.leaks.iter().map(to_json).collect_vec();
+        output::json(&json!({ "reservations": reservations, "unlisted": unread }))?;
     } else if !swept.leaks.is_empty() {
         say(&swept.leaks.iter().join("\n"))?;
     } else if unread.is_empty() {
