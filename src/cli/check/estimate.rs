@@ -38,14 +38,12 @@ impl Estimate {
 
     fn note_unpriced(&mut self, nodes: &[&Node]) {
         if nodes.iter().any(|node| node.hourly_cost.is_none()) {
-            self.unknowns.insert(
-                "State has no price for a running node, because the provider could read none.".to_owned(),
-            );
+            self.unknown("State has no price for a running node, because the provider could read none.");
         }
     }
 
-    fn unknown(&mut self, why: String) -> Cost {
-        self.unknowns.insert(why);
+    fn unknown(&mut self, why: impl Into<String>) -> Cost {
+        self.unknowns.insert(why.into());
         Cost::UNKNOWN
     }
 }
@@ -104,9 +102,7 @@ impl Estimator<'_> {
         let request = &reading.value;
         let mut estimate = Estimate::of(Cost::UNKNOWN);
         if !reading.errors.is_empty() {
-            estimate.unknown(
-                "This release cannot read the arguments of this fleet. Upgrade gpufleet.".to_owned(),
-            );
+            estimate.unknown("This release cannot read the arguments of this fleet. Upgrade gpufleet.");
             return estimate;
         }
         if reading.lacks_any(&["markets", "reservation_ids"]) {
@@ -151,9 +147,7 @@ impl Estimator<'_> {
                 Some(regions) => regions.iter().map(|it| (CloudName::Aws, Some(it.as_str()))).collect(),
                 None => [(CloudName::Aws, None)].into(),
             },
-            None => {
-                request.locations.iter().map(|place| (place.cloud, Some(place.region.as_str()))).collect()
-            }
+            None => request.locations.iter().map(|it| (it.cloud, Some(it.region.as_str()))).collect(),
         };
         let types = match anchor.filter(|_| placement == Placement::Zone) {
             Some(node) => vec![(node.cloud, node.instance_type.clone())],
@@ -186,21 +180,15 @@ impl Estimator<'_> {
         estimate: &mut Estimate,
     ) -> Vec<(CloudName, String)> {
         let (selection, all) = (&request.selection, self.catalog.instance_types());
-        let is_reserved = |name: &String| {
-            request
-                .reservation_ids
-                .iter()
-                .any(|id| self.blocks.get(id).is_some_and(|it| it.as_ref() == Some(name)))
-        };
+        let blocks = request.reservation_ids.iter().filter_map(|id| self.blocks.get(id)?.as_ref());
+        let reserved: BTreeSet<_> = blocks.collect();
         let lists_glob = |glob: &String| {
             let glob = WildMatch::new_case_insensitive(glob);
             all.iter().any(|hardware| glob.matches(&hardware.name))
         };
         let lists_alternative = |map: &BTreeMap<String, f64>| {
             let alone = Selection { alternatives: vec![map.clone()], ..Selection::default() };
-            all.iter().any(|hardware| {
-                alone.judge(self.catalog, hardware, selection.names_in_full(hardware)).is_ok()
-            })
+            all.iter().any(|it| alone.judge(self.catalog, it, selection.names_in_full(it)).is_ok())
         };
         if !selection.instance_types.iter().all(lists_glob)
             || !selection.alternatives.iter().all(lists_alternative)
@@ -210,7 +198,7 @@ impl Estimator<'_> {
         all.iter()
             .filter(|hardware| places.iter().any(|place| place.0 == hardware.cloud))
             // A fleet that names only reservations falls back on their types.
-            .filter(|hardware| !selection.is_open() || is_reserved(&hardware.name))
+            .filter(|hardware| !selection.is_open() || reserved.contains(&hardware.name))
             .filter(|hardware| hardware.rdma || !request.settings.rdma)
             .filter(|hardware| selection.judge(self.catalog, hardware, false).is_ok())
             .map(|hardware| (hardware.cloud, hardware.name.clone()))
@@ -218,10 +206,8 @@ impl Estimator<'_> {
     }
 
     fn price(&self, name: &str, (cloud, region): Place<'_>, kept: &[&Node], estimate: &mut Estimate) -> Cost {
-        let is_alike = |node: &&&Node| {
-            node.instance_type == name
-                && Some(node.region.as_str()) == region
-                && node.market == Market::OnDemand
+        let is_alike = |it: &&&Node| {
+            it.instance_type == name && Some(it.region.as_str()) == region && it.market == Market::OnDemand
         };
         if let Some(paid) = kept.iter().filter(is_alike).find_map(|node| node.hourly_cost) {
             return Cost::of(Some(paid));

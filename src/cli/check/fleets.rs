@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use arguments::selection::HARDWARE_ARGUMENTS;
 use engine::fleet::MOST_NODES;
+use itertools::Itertools;
 use model::catalog::{Catalog, CloudName};
 use model::cloud::Market;
 use model::money::Money;
@@ -83,13 +84,13 @@ impl Node {
     }
 
     /// What repeats a sensitive argument is hidden with it.
-    fn shown(&self, rank: u32, change: &Hidden) -> ShownNode {
+    fn shown(&self, rank: u32, hidden: &Hidden) -> ShownNode {
         let show = |text: &str, is_hidden: bool| if is_hidden { HIDDEN.to_owned() } else { printable(text) };
         ShownNode {
             rank,
-            id: show(&self.id, change.id),
-            instance_type: show(&self.instance_type, change.hardware),
-            zone: show(&self.zone, change.place),
+            id: show(&self.id, hidden.id),
+            instance_type: show(&self.instance_type, hidden.hardware),
+            zone: show(&self.zone, hidden.place),
             market: self.market,
             hourly_cost: self.hourly_cost,
         }
@@ -129,12 +130,8 @@ fn change(planned: &Planned, plan: &Plan, catalog: &Catalog) -> Result<FleetChan
         _ if change.after_unknown["nodes"] == true => None,
         _ => Some(vacant(change).ok_or_else(|| unreadable("the planned nodes"))?),
     };
-    let planned_ids: HashSet<_> = change.after["nodes"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter_map(|(_, it)| it["id"].as_str())
-        .collect();
+    let planned_nodes = change.after["nodes"].as_object().into_iter().flatten();
+    let planned_ids: HashSet<_> = planned_nodes.filter_map(|(_, node)| node["id"].as_str()).collect();
     let fate = |node: &Node| match action {
         Action::None | Action::Create => Fate::Kept,
         Action::Forget | Action::ForgetAndCreate => Fate::Forgotten,
@@ -191,8 +188,7 @@ enum Fate {
 }
 
 fn action(actions: &[String]) -> Option<Action> {
-    let sorted: Vec<_> = actions.iter().map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect();
-    match sorted[..] {
+    match actions.iter().map(String::as_str).sorted().dedup().collect_vec()[..] {
         ["no-op"] => Some(Action::None),
         ["create"] => Some(Action::Create),
         ["update"] => Some(Action::Update),

@@ -12,17 +12,17 @@ const LIST_PRICES: &str = "New nodes are priced at the catalog's on-demand list 
 
 impl Report {
     pub fn markdown(&self) -> String {
-        let verdicts = self.rules.iter().map(|verdict| {
+        let mut verdicts = self.rules.iter().map(|verdict| {
             let outcome = if verdict.passed { "Passed" } else { "**Failed**" };
             format!("- {outcome} `--{}`: {}", verdict.rule, verdict.detail)
         });
-        let unknowns = self.fleets.iter().flat_map(|fleet| {
+        let mut unknowns = self.fleets.iter().flat_map(|fleet| {
             fleet.unknowns.iter().map(|why| format!("- {}: {}", code(&fleet.address), prose(why)))
         });
         let parts = [
             "### GPU fleets".to_owned(),
             self.headline(),
-            verdicts.collect::<Vec<_>>().join("\n"),
+            verdicts.join("\n"),
             table("", "| Fleet | Change | Nodes | Launches | Hourly cost |", self.fleets.iter().map(fleet_row)),
             self.nodes("#### Terminated", |fleet| &fleet.terminates),
             self.nodes(
@@ -34,7 +34,7 @@ impl Report {
                 "#### Forgotten\n\nThese leave state and keep running, so they count in the cost afterwards.",
                 |fleet| &fleet.forgets,
             ),
-            section("#### Unknown costs", &unknowns.collect::<Vec<_>>().join("\n")),
+            section("#### Unknown costs", &unknowns.join("\n")),
             if self.fleets.iter().any(|fleet| fleet.uses_list_prices) { LIST_PRICES } else { "" }.to_owned(),
         ];
         parts.iter().filter(|part| !part.is_empty()).join("\n\n") + "\n"
@@ -66,10 +66,8 @@ impl Report {
                 let ShownNode { rank, id, instance_type, zone, market, hourly_cost } = node;
                 let [address, id, instance_type, zone] =
                     [&fleet.address, id, instance_type, zone].map(|it| code(it));
-                format!(
-                    "| {address} | {rank} | {id} | {instance_type} | {zone} | {market} | {} |",
-                    Cost::of(*hourly_cost)
-                )
+                let cost = Cost::of(*hourly_cost);
+                format!("| {address} | {rank} | {id} | {instance_type} | {zone} | {market} | {cost} |")
             })
         });
         table(heading, "| Fleet | Rank | Instance | Type | Zone | Market | Hourly cost |", rows)

@@ -126,7 +126,8 @@ fn row_of(board: &Board, name: &str, findings: &[Finding], sites: &[Site]) -> Re
         let is_shown = sites.iter().any(|site| site.cloud == hardware.cloud);
         is_shown.then(|| grid::row(board, hardware.cloud, &hardware.name, &[], sites))
     };
-    let row = grid::rows(board, findings, sites).into_iter().find(|row| row.is_called(name)).or_else(unasked);
+    let mut rows = grid::rows(board, findings, sites).into_iter();
+    let row = rows.find(|row| row.instance_type.eq_ignore_ascii_case(name)).or_else(unasked);
     row.map(|row| json!(row)).ok_or_else(|| {
         match findings.iter().find(|finding| finding.instance_type.is_none()) {
             Some(failure) => {
@@ -152,13 +153,11 @@ impl Order {
         }
         let all = &board.settings.sites;
         let Some(region) = self.region.as_deref().map(str::trim) else { return Ok((name, all.clone())) };
-        match all.iter().find(|site| site.region.eq_ignore_ascii_case(region)) {
-            Some(site) => Ok((name, vec![site.clone()])),
-            None => {
-                let regions = some_of(all.iter().map(|site| &site.region));
-                Err(bad_request(&format!("This dashboard's regions are {regions}, and not \"{region}\".")))
-            }
-        }
+        let site = all.iter().find(|site| site.region.eq_ignore_ascii_case(region)).ok_or_else(|| {
+            let regions = some_of(all.iter().map(|site| &site.region));
+            bad_request(&format!("This dashboard's regions are {regions}, and not \"{region}\"."))
+        })?;
+        Ok((name, vec![site.clone()]))
     }
 }
 

@@ -102,12 +102,8 @@ impl Board {
         max_age: Duration,
     ) -> Result<Answer, ProbeError> {
         let locations = sites.iter().map(Location::of).collect();
-        let question = Question {
-            locations,
-            max_age,
-            max_cost: self.budget.limit(),
-            ..Question::new(selection, method)
-        };
+        let max_cost = self.budget.limit();
+        let question = Question { locations, max_age, max_cost, ..Question::new(selection, method) };
         let progress = |event: Event<'_>| {
             if let Event::Found(finding) = event {
                 self.memory().known.add(finding.clone());

@@ -11,7 +11,7 @@ use super::board::Board;
 
 #[derive(Serialize)]
 pub struct Row {
-    instance_type: String,
+    pub instance_type: String,
     cloud: CloudName,
     accelerator: Option<String>,
     accelerator_count: Option<f64>,
@@ -63,12 +63,6 @@ pub fn row(board: &Board, cloud: CloudName, name: &str, findings: &[&Finding], s
         accelerator: hardware.and_then(|hardware| hardware.accelerator.clone()),
         accelerator_count: hardware.map(|hardware| hardware.accelerator_count),
         regions: cells.collect(),
-    }
-}
-
-impl Row {
-    pub fn is_called(&self, name: &str) -> bool {
-        self.instance_type.eq_ignore_ascii_case(name)
     }
 }
 

@@ -36,11 +36,8 @@ impl Known {
     /// Leaves out what was said of a whole region whose zones have answered since.
     pub fn findings(&self) -> Vec<Finding> {
         let is_superseded = |(key, whole): &(&Subject, &Finding)| {
-            let mut parts = self
-                .0
-                .range(*key..)
-                .skip(1)
-                .take_while(|(it, _)| (it.0, &it.1, &it.2) == (key.0, &key.1, &key.2));
+            let later = self.0.range(*key..).skip(1);
+            let mut parts = later.take_while(|(it, _)| (it.0, &it.1, &it.2) == (key.0, &key.1, &key.2));
             whole.zone.is_none() && parts.any(|(_, part)| part.checked_at >= whole.checked_at)
         };
         self.0.iter().filter(|entry| !is_superseded(entry)).map(|(_, finding)| finding.clone()).collect()

@@ -88,13 +88,10 @@ async fn sweep_families(board: &Board, method: Method, max_age: Duration) -> Opt
                 log(format_args!("Swept, for about {}.", answer.cost));
             }
             let unlisted = answer.results.iter().filter(|finding| finding.instance_type.is_none());
-            (unlisted.map(|finding| format!("{}: {}", finding.region, finding.detail)))
-                .chain(answer.has_leaked.then(|| answer.warnings.join(" ")))
-                .chain(
-                    (answer.skipped_cost > Money::ZERO)
-                        .then(|| "The hourly budget cut the last sweep short.".to_owned()),
-                )
-                .join(" ")
+            let unlisted = unlisted.map(|finding| format!("{}: {}", finding.region, finding.detail));
+            let leaks = answer.has_leaked.then(|| answer.warnings.join(" "));
+            let cut = "The hourly budget cut the last sweep short.".to_owned();
+            unlisted.chain(leaks).chain((answer.skipped_cost > Money::ZERO).then_some(cut)).join(" ")
         }
         Err(error) => format!("The last sweep failed. {error}"),
     };

@@ -24,12 +24,10 @@ impl Membership {
         let is_barred = entry["pendingSSO"] == true
             || entry["missingMFA"] == true
             || !entries(&entry["securityRestrictions"]).is_empty();
+        let name = entry.as_str().or(entry["preferred_username"].as_str());
         let is_called = |allowed: &String| match allowed.strip_prefix("id:") {
             Some(id) => entry["sub"] == id,
-            None => entry
-                .as_str()
-                .or(entry["preferred_username"].as_str())
-                .is_some_and(|it| it.eq_ignore_ascii_case(allowed)),
+            None => name.is_some_and(|name| name.eq_ignore_ascii_case(allowed)),
         };
         !is_barred && self.organisations.iter().any(is_called)
     }
@@ -37,14 +35,9 @@ impl Membership {
     fn has_verified_address(&self, claims: &Value) -> bool {
         // Some providers send the flag as a string.
         let is_verified = claims["email_verified"] == true || claims["email_verified"] == "true";
-        let Some((_, domain)) = claims["email"].as_str().and_then(|address| address.rsplit_once('@')) else {
-            return false;
-        };
-        is_verified
-            && self
-                .email_domains
-                .iter()
-                .any(|allowed| allowed.trim_start_matches('@').eq_ignore_ascii_case(domain))
+        let domain = claims["email"].as_str().and_then(|address| Some(address.rsplit_once('@')?.1));
+        let mut allowed = self.email_domains.iter().map(|allowed| allowed.trim_start_matches('@'));
+        is_verified && domain.is_some_and(|domain| allowed.any(|it| it.eq_ignore_ascii_case(domain)))
     }
 }
 

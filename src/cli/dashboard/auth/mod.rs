@@ -95,13 +95,12 @@ impl Gate {
             };
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, format!("Probing spends money. {remedy}.")));
         };
-        match headers.get(CSRF_HEADER).and_then(|value| value.to_str().ok()) {
-            Some(given) if same_secret(given, &session.csrf_token) => Ok(session),
-            _ => Err(Refusal::new(
-                StatusCode::FORBIDDEN,
-                "A sign-in works only from the dashboard's own page. Reload it.",
-            )),
+        let given = headers.get(CSRF_HEADER).and_then(|value| value.to_str().ok());
+        if given.is_some_and(|given| same_secret(given, &session.csrf_token)) {
+            return Ok(session);
         }
+        let text = "A sign-in works only from the dashboard's own page. Reload it.";
+        Err(Refusal::new(StatusCode::FORBIDDEN, text))
     }
 }
 

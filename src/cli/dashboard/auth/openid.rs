@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -17,6 +17,7 @@ use super::membership::{Membership, entries};
 use super::{random_secret, same_secret};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+const USER_INFO: &str = "userinfo_endpoint";
 const LARGEST_REPLY: usize = 1 << 20;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -88,10 +89,7 @@ impl OpenId {
             authorization: endpoint("authorization_endpoint")?,
             token: endpoint("token_endpoint")?,
             keys: endpoint("jwks_uri")?,
-            user_info: metadata
-                .get("userinfo_endpoint")
-                .map(|_| endpoint("userinfo_endpoint"))
-                .transpose()?,
+            user_info: metadata.get(USER_INFO).map(|_| endpoint(USER_INFO)).transpose()?,
             sends_secret_in_body: offers("client_secret_post") && !offers("client_secret_basic"),
             key: hmac::Key::new(hmac::HMAC_SHA256, random_secret().as_bytes()),
             settings,
@@ -181,13 +179,8 @@ async fn fetch(request: RequestBuilder) -> anyhow::Result<Value> {
         ensure!(body.len() <= LARGEST_REPLY, "the reply is larger than 1 MiB");
     }
     let json: Value = serde_json::from_slice(&body).unwrap_or_default();
-    if !reply.status().is_success() {
-        bail!(
-            "the provider answered {} {}",
-            reply.status(),
-            printable(json["error"].as_str().unwrap_or_default())
-        );
-    }
+    let (status, error) = (reply.status(), json["error"].as_str().unwrap_or_default());
+    ensure!(status.is_success(), "the provider answered {status} {}", printable(error));
     ensure!(json.is_object(), "the reply is not a JSON object");
     Ok(json)
 }
