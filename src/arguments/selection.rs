@@ -214,7 +214,7 @@ pub fn read_locations(reader: &Reader<'_>) -> Vec<Location> {
 }
 
 fn read_location(reader: &Reader<'_>) -> Option<Location> {
-    let cloud = reader.choice("cloud", &CloudName::ALL.map(|cloud| (cloud.conventions().name, cloud)));
+    let cloud = reader.choice("cloud", &CloudName::ALL.map(|cloud| (cloud.into(), cloud)));
     let (foreign, group_prefix) =
         cloud.map(CloudName::conventions).map(|it| (it.lacks, it.security_group_prefix)).unwrap_or_default();
     for name in foreign.iter().filter(|name| reader.surely_has(name)) {

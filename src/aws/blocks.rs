@@ -37,7 +37,7 @@ impl Aws {
     }
 
     fn is_never_sold_in_blocks(&self, instance_type: &str) -> bool {
-        let details = self.listed_types();
+        let details = self.known.type_details.lock();
         let classes = details.get(instance_type).and_then(|details| details.supported_usage_classes.as_ref());
         classes.is_some_and(|classes| !classes.contains(&UsageClassType::CapacityBlock))
     }

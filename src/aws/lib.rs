@@ -24,12 +24,13 @@ mod types;
 mod user_data;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{Filter, InstanceTypeInfo, ResourceType, Tag, TagSpecification};
 use model::catalog::{Catalog, CloudName, Hardware, Reported};
 use model::cloud::*;
+use parking_lot::Mutex;
 
 use self::session::Session;
 pub use self::session::{AssumeRole, AwsSettings};

@@ -1,9 +1,9 @@
 //! Keeps requests within the rates that AWS documents, so that many fleets do not throttle each other.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 /// The size of an action's token bucket, and its refill each second.
@@ -32,7 +32,7 @@ impl Pacer {
         let interval = Duration::from_secs_f64(1.1 / refill);
         let now = Instant::now();
         let turn = {
-            let mut buckets = self.full_at.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut buckets = self.full_at.lock();
             let full_at = buckets.entry((region.to_owned(), action)).or_insert(now);
             *full_at = now.max(*full_at) + interval;
             now + (*full_at - now).saturating_sub(interval * size)

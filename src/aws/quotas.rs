@@ -1,13 +1,14 @@
 //! vCPU quotas: which one a type counts against, its limit, and how much of it is in use.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use aws_sdk_ec2::types::{CapacityReservationType, InstanceLifecycleType};
 use model::catalog::Hardware;
 use model::clock::Moment;
 use model::cloud::{CloudResult, Fault, Market, Memo, Quota, QuotaUse, Site};
+use parking_lot::Mutex;
 
 use super::session::call;
 use super::{Aws, exactly, types, unsigned};
@@ -29,7 +30,7 @@ pub(super) struct RecentUsage {
 impl RecentUsage {
     async fn get(&self, region: &str, count: impl Future<Output = CloudResult<Usage>>) -> CloudResult<Usage> {
         let shared = {
-            let mut counts = self.by_region.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut counts = self.by_region.lock();
             counts.retain(|_, (begun, _)| begun.age() < USAGE_LIFETIME);
             Arc::clone(&counts.entry(region.to_owned()).or_insert_with(|| (Moment::now(), Arc::default())).1)
         };
@@ -39,7 +40,7 @@ impl RecentUsage {
     /// Forgets the count whatever the outcome, since a call that fails may have taken effect.
     pub async fn changed_by<T>(&self, region: &str, call: impl Future<Output = T>) -> T {
         let outcome = call.await;
-        self.by_region.lock().unwrap_or_else(PoisonError::into_inner).remove(region);
+        self.by_region.lock().remove(region);
         outcome
     }
 }

@@ -1,7 +1,7 @@
 //! Credentials, clients, and the one path that every request takes.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use aws_config::profile::ProfileFileCredentialsProvider;
@@ -16,6 +16,7 @@ use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvid
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use itertools::Itertools;
 use model::cloud::{CloudError, CloudResult, Fault, Memo};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::errors::classify;
@@ -187,7 +188,7 @@ impl Session {
 
     pub async fn ec2(&self, region: &str) -> CloudResult<aws_sdk_ec2::Client> {
         let config = self.permitted_config(region).await?;
-        let mut clients = self.ec2_clients.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.ec2_clients.lock();
         Ok(clients.entry(region.to_owned()).or_insert_with(|| client!(aws_sdk_ec2, &config)).clone())
     }
 

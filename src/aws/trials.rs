@@ -55,6 +55,10 @@ impl Trials for Aws {
         Ok(found.await?.iter().filter_map(read).filter(|hold| hold.token.is_some()).collect())
     }
 
+    fn cancel_command(&self, site: &Site, id: &str) -> String {
+        format!("aws ec2 cancel-capacity-reservation --region {} --capacity-reservation-id {id}", site.region)
+    }
+
     async fn cancel(&self, site: &Site, id: &str) -> CloudResult<()> {
         const ACTION: &str = "ec2:CancelCapacityReservation";
         let request = self.session.ec2(&site.region).await?.cancel_capacity_reservation();

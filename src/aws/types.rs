@@ -1,7 +1,7 @@
 //! Instance types, and the zones that offer them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use aws_sdk_ec2::types::{ArchitectureType, Filter, InstanceTypeInfo, LocationType};
 use model::catalog::{Architecture, CloudName, Reported, ReportedAccelerator};
@@ -22,13 +22,9 @@ impl Aws {
             .await
     }
 
-    pub(super) fn listed_types(&self) -> MutexGuard<'_, HashMap<String, Arc<InstanceTypeInfo>>> {
-        self.known.type_details.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// All that EC2 says of one type, which is the same in every region.
     pub(super) async fn type_details(&self, region: &str, name: &str) -> CloudResult<Arc<InstanceTypeInfo>> {
-        let cached = || self.listed_types().get(name).cloned();
+        let cached = || self.known.type_details.lock().get(name).cloned();
         if cached().is_none() {
             self.list_types(region, &TypeQuery::Named(vec![name.to_owned()])).await?;
         }
@@ -50,7 +46,7 @@ impl Aws {
                 request.filters(Filter::builder().name("instance-type").set_values(Some(patterns)).build());
         }
         let types = list!(self.session, region, DESCRIBE_TYPES, request, instance_types).await?;
-        let mut details = self.listed_types();
+        let mut details = self.known.type_details.lock();
         let keep = |info| {
             let reported = report(&info)?;
             details.insert(reported.name.clone(), Arc::new(info));

@@ -1,8 +1,8 @@
 //! Shares out the slots of reservations that are tied to fault domains, which a launch has to name.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 /// The part of a reservation that is for one shape, in one fault domain or in any.
@@ -57,11 +57,11 @@ impl Ledger {
 
 impl FaultDomains {
     pub fn note(&self, reservation: &str, parts: Vec<Part>) {
-        self.ledger().parts.insert(reservation.to_owned(), parts);
+        self.0.lock().parts.insert(reservation.to_owned(), parts);
     }
 
     pub fn claim(&self, reservation: &str, shape: &str, token: &str) -> Claim {
-        let mut ledger = self.ledger();
+        let mut ledger = self.0.lock();
         if let Some(claim) = ledger.claims.get(token) {
             return claim.clone();
         }
@@ -72,14 +72,10 @@ impl FaultDomains {
 
     /// Sends the next repeat of a refused launch to another slot.
     pub fn move_claim(&self, reservation: &str, shape: &str, token: &str) {
-        let mut ledger = self.ledger();
+        let mut ledger = self.0.lock();
         let fault_domain = ledger.take_slot(reservation, shape);
         if let Some(claim) = ledger.claims.get_mut(token) {
             *claim = Claim { fault_domain, token: format!("{}m", claim.token) };
         }
-    }
-
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -26,7 +26,7 @@ mod shapes;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -39,6 +39,7 @@ use model::cloud::{
     TypeQuery, Unsupported, Zone,
 };
 use model::text::some_of;
+use parking_lot::Mutex;
 
 use self::client::Client;
 use self::fabric::Cluster;

@@ -1,7 +1,7 @@
 //! The shapes that each availability domain lists.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use futures::future::try_join_all;
 use itertools::Itertools;
@@ -65,7 +65,7 @@ impl Oci {
         let look_up = async {
             let call = self.client.within("ListShapes", site, &["shapes"]).await?;
             let shapes = Arc::new(self.client.list(call.query("availabilityDomain", domain)).await?);
-            let mut listed = self.listed_shapes.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut listed = self.listed_shapes.lock();
             listed.insert(key.clone(), Arc::clone(&shapes));
             Ok(shapes)
         };
@@ -74,7 +74,7 @@ impl Oci {
 
     /// A shape from a listing that was already made.
     pub(super) fn listed_shape(&self, site: &Site, domain: &str, name: &str) -> Option<Shape> {
-        let listed = self.listed_shapes.lock().unwrap_or_else(PoisonError::into_inner);
+        let listed = self.listed_shapes.lock();
         listed.get(&(site.clone(), domain.to_owned()))?.iter().find(|shape| shape.shape == name).cloned()
     }
 

@@ -4,9 +4,10 @@
 //! a returned object lacks are sent as null, or as empty for a list of blocks.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tf_provider::schema::{FunctionSchema, Schema};
 use tf_provider::{AttributePath, Diagnostic, Diagnostics};
 use tokio_util::sync::CancellationToken;
@@ -47,34 +48,30 @@ impl Call {
     }
 
     pub fn warn(&self, warning: Diagnostic) {
-        lock(&self.diagnostics).add_warning(warning);
+        self.diagnostics.lock().add_warning(warning);
     }
 
     pub fn error(&self, error: Diagnostic) {
-        lock(&self.diagnostics).add_error(error);
+        self.diagnostics.lock().add_error(error);
     }
 
     /// Records what exists now. An apply that fails or panics returns its last checkpoint, or else the
     /// prior state.
     pub fn checkpoint(&self, state: State) {
-        *lock(&self.checkpoint) = Some(state);
+        *self.checkpoint.lock() = Some(state);
     }
 
     pub(super) fn has_errors(&self) -> bool {
-        !lock(&self.diagnostics).errors.is_empty()
+        !self.diagnostics.lock().errors.is_empty()
     }
 
     pub(super) fn take_diagnostics(&self) -> Diagnostics {
-        std::mem::take(&mut lock(&self.diagnostics))
+        std::mem::take(&mut self.diagnostics.lock())
     }
 
     pub(super) fn take_checkpoint(&self) -> Option<State> {
-        lock(&self.checkpoint).take()
+        self.checkpoint.lock().take()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[async_trait]

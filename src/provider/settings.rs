@@ -1,7 +1,7 @@
 //! The `provider "gpu"` block.
 
 use std::path::PathBuf;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use arguments::connect::{CloudSettings, connect};
 use arguments::reader::{Reader, choose, read};
@@ -13,6 +13,7 @@ use model::catalog::Catalog;
 use model::cloud::{Tags, tag};
 use model::text::printable;
 use oci::OciSettings;
+use parking_lot::RwLock;
 use plugin::schema::{BlockBuilder, block, list, map, string};
 use plugin::{Call, Outcome, Value, ValueExt};
 use tf_provider::schema::Schema;
@@ -102,7 +103,7 @@ pub struct Shared(RwLock<Option<Arc<Settings>>>);
 
 impl Shared {
     pub fn settings(&self) -> Outcome<Arc<Settings>> {
-        let settings = self.0.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let settings = self.0.read().clone();
         settings.ok_or_else(|| {
             Diagnostic::root("The provider is not configured", "Check the `provider \"gpu\"` block.")
         })
@@ -129,7 +130,7 @@ impl Shared {
             default_tags: is_known("default_tags").then_some(default_tags),
             checks,
         };
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(settings));
+        *self.0.write() = Some(Arc::new(settings));
         Ok(())
     }
 }

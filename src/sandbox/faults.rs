@@ -1,12 +1,14 @@
 //! Faults: which calls they hit, and what they do to them.
 
+use strum::VariantNames;
 use wildmatch::WildMatch;
 
 use super::block::{Block, Parsed, glob};
 use super::calls::Call;
 use super::clock::Millis;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Transport {
     DropRequest,
     DropReply,
@@ -19,19 +21,6 @@ pub enum Transport {
     EmptyOk,
     Oversize,
 }
-
-const TRANSPORTS: [(&str, Transport); 10] = [
-    ("drop_request", Transport::DropRequest),
-    ("drop_reply", Transport::DropReply),
-    ("hold_before", Transport::HoldBefore),
-    ("hold_after", Transport::HoldAfter),
-    ("hang", Transport::Hang),
-    ("truncate", Transport::Truncate),
-    ("html", Transport::Html),
-    ("html_ok", Transport::HtmlOk),
-    ("empty_ok", Transport::EmptyOk),
-    ("oversize", Transport::Oversize),
-];
 
 #[derive(Clone)]
 pub struct InjectedError {
@@ -133,7 +122,7 @@ impl Effect {
         let message = block.text("message")?.unwrap_or_else(|| "The sandbox injected this error.".into());
         let after_effect = block.flag("after_effect")?.unwrap_or(false);
         let count = block.count("die_count")?.unwrap_or(u64::MAX);
-        let transport = block.choice("effect", &TRANSPORTS.map(|(name, _)| name))?;
+        let transport = block.choice("effect", Transport::VARIANTS)?;
         let name = transport
             .or_else(|| {
                 ["error", "die_with", "delay"].into_iter().find(|key| block.attributes.contains_key(*key))
@@ -143,7 +132,7 @@ impl Effect {
         Ok(Self {
             name: Some(name),
             delay: block.duration("delay")?.unwrap_or(0),
-            transport: TRANSPORTS.into_iter().find(|(known, _)| *known == name).map(|(_, kind)| kind),
+            transport: name.parse().ok(),
             error: block.text("error")?.map(|code| InjectedError { code, message, status, after_effect }),
             doom: block.text("die_with")?.map(|reason| Doom { reason, count }),
         })

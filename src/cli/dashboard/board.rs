@@ -1,7 +1,7 @@
 //! Runs the dashboard's probes within one budget, and keeps what they found.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -13,6 +13,7 @@ use futures::future::{BoxFuture, Shared};
 use itertools::Itertools;
 use model::cloud::{CloudResult, Site};
 use model::money::Money;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -79,7 +80,7 @@ impl Board {
     }
 
     pub(super) fn memory(&self) -> MutexGuard<'_, Memory> {
-        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut memory = self.memory.lock();
         memory.in_flight.retain(|_, (_, task)| !task.is_finished());
         memory
     }

@@ -1,6 +1,5 @@
 //! What is known of one instance type in one zone.
 
-use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,18 +10,24 @@ use serde::{Deserialize, Serialize};
 /// How far another process's clock may be ahead of ours.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
-/// In the order in which one stands for several.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// In the order in which one stands for several. It is displayed in words for people.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     Available,
     Untested,
     Skipped,
+    #[strum(to_string = "no capacity")]
     NoCapacity,
     Quota,
     Denied,
+    #[strum(to_string = "not reservable")]
     Unsupported,
     Error,
+    #[strum(to_string = "not offered")]
     NotOffered,
 }
 
@@ -38,23 +43,6 @@ impl Status {
     /// What a call that failed, and was no refusal, leaves us with.
     pub(crate) fn after(error: &CloudError) -> Self {
         if matches!(error.fault, Fault::Denied | Fault::RegionClosed) { Self::Denied } else { Self::Error }
-    }
-}
-
-/// In words for people.
-impl fmt::Display for Status {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Available => "available",
-            Self::Untested => "untested",
-            Self::Skipped => "skipped",
-            Self::NoCapacity => "no capacity",
-            Self::Quota => "quota",
-            Self::Denied => "denied",
-            Self::Unsupported => "not reservable",
-            Self::Error => "error",
-            Self::NotOffered => "not offered",
-        })
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use model::cloud::Site;
+use parking_lot::Mutex;
 use tokio::sync::{RwLock, RwLockWriteGuard};
 use tokio::time::Instant;
 
@@ -29,7 +30,7 @@ pub struct Turns {
 type Shelf<Key, Item> = Mutex<HashMap<Key, Arc<Item>>>;
 
 fn shared<Key: Eq + Hash, Item: Default>(shelf: &Shelf<Key, Item>, key: Key) -> Arc<Item> {
-    Arc::clone(shelf.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default())
+    Arc::clone(shelf.lock().entry(key).or_default())
 }
 
 impl Turns {
@@ -68,11 +69,11 @@ impl Gate {
     }
 
     pub fn note_release(&self) {
-        *self.last_release.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        *self.last_release.lock() = Some(Instant::now());
     }
 
     pub fn has_just_released(&self) -> bool {
-        let last = *self.last_release.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = *self.last_release.lock();
         last.is_some_and(|release| release.elapsed() < QUOTA_LAG)
     }
 }

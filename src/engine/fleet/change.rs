@@ -86,9 +86,7 @@ fn no_longer_fits(catalog: &Catalog, before: &Request, after: &Request, survivor
         // One that did not fit before, such as one that was resized by hand, is not this change's doing.
         Some(format!("node {rank} {}", judge(&is_asked).filter(|_| judge(&was_asked).is_none())?))
     });
-    let mut groups = survivors
-        .established()
-        .map(|(_, node)| after.placement.group(&node.site, &node.zone.name, &node.instance_type));
+    let mut groups = survivors.established().map(|(_, node)| node.group(after.placement));
     let is_scattered = before.placement != after.placement && !groups.all_equal();
     stray.or_else(|| is_scattered.then(|| "its nodes are spread wider than `placement` allows".to_owned()))
 }

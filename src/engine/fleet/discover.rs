@@ -168,10 +168,12 @@ pub(super) async fn fill_details<'a>(
     clouds: &Clouds,
     instances: impl IntoIterator<Item = &'a mut Instance>,
 ) -> CloudResult<()> {
-    let calls: Vec<_> = instances
-        .into_iter()
-        .map(|instance| async move { clouds.cloud(instance.site.cloud)?.fill_details(instance).await })
-        .collect();
+    let fill = |it: &'a mut Instance| async move { clouds.cloud(it.site.cloud)?.fill_details(it).await };
+    in_parallel(instances.into_iter().map(fill).collect()).await
+}
+
+/// Makes every call, a few at a time, and returns the first failure.
+pub(super) async fn in_parallel(calls: Vec<impl Future<Output = CloudResult<()>>>) -> CloudResult<()> {
     stream::iter(calls).buffer_unordered(CONCURRENCY).collect::<Vec<_>>().await.into_iter().collect()
 }
 

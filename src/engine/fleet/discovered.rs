@@ -58,13 +58,8 @@ impl DiscoveredFleet {
     }
 
     fn import_id_with(&self, ending: &str) -> String {
-        let place = self.sites().first().map(|site| {
-            [Some(&site.cloud.to_string()), Some(&site.region), site.compartment.as_ref()]
-                .into_iter()
-                .flatten()
-                .join("/")
-        });
-        printable(&format!("{}/{ending}", place.unwrap_or_default()))
+        let place = self.sites().first().map(|site| site.path()).unwrap_or_default();
+        printable(&format!("{place}/{ending}"))
     }
 
     /// A guess at the resource's label, which the provider is never told.
@@ -78,10 +73,7 @@ impl DiscoveredFleet {
     }
 
     pub fn sweep_command(&self) -> String {
-        let place = |site: &&Site| match &site.compartment {
-            Some(compartment) => format!("--region {}/{}/{compartment}", site.cloud, site.region),
-            None => format!("--region {}", site.region),
-        };
+        let place = |site: &&Site| if site.compartment.is_some() { site.path() } else { site.region.clone() };
         // Anyone can write a tag, and this is going to be pasted into a shell.
         let id = &self.id;
         if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
@@ -92,7 +84,7 @@ impl DiscoveredFleet {
                 tag::NAME
             );
         }
-        format!("gpufleet sweep --fleet {id} {}", self.sites().iter().map(place).join(" "))
+        format!("gpufleet sweep --fleet {id} --region {}", self.sites().iter().map(place).join(" --region "))
     }
 }
 

@@ -48,7 +48,7 @@ async fn basis(clouds: &Clouds, spec: &Spec, places: &[Place]) -> Result<Feasibi
     let fits = |node: &&Node| {
         misfit(&clouds.catalog, &request, node, fleet.hardware.get(&node.instance_type)).is_none()
     };
-    let group = |node: &&Node| request.placement.group(&node.site, &node.zone.name, &node.instance_type);
+    let group = |node: &&Node| node.group(request.placement);
     let has_its_fabric = found.instances.iter().any(|instance| instance.rdma) == request.settings.rdma;
     if kept.iter().all(fits) && kept.iter().map(group).all_equal() && has_its_fabric {
         basis.need = need(&kept);

@@ -15,6 +15,11 @@ impl Notice {
         Self { summary: format!("Fleet \"{fleet_name}\": {summary}"), detail: detail.into(), argument: None }
     }
 
+    #[must_use]
+    pub fn at(self, argument: &'static str) -> Self {
+        Self { argument: Some(Argument::named(argument)), ..self }
+    }
+
     pub fn of_problem(fleet_name: &str, problem: &Problem) -> Self {
         let mut letters = problem.summary.chars();
         let summary: String =

@@ -76,17 +76,14 @@ pub(super) async fn preflight<'a>(
 /// How many nodes the offer's reservation or quota could take once `leaving` are gone. None when it cannot be told.
 fn room_after(offer: &Offer, leaving: &[&Node]) -> Option<u32> {
     let key = offer.key();
-    let sharing = leaving.iter().filter(|node| {
-        (&node.site.region, node.market, &node.reservation_id)
-            == (&key.region, key.market, &key.reservation_id)
-    });
+    let pool = (&key.region, key.market, &key.reservation_id);
+    let sharing =
+        leaving.iter().filter(|node| (&node.site.region, node.market, &node.reservation_id) == pool);
     let freed =
         sharing.map(|node| (node.instance_type == key.instance_type).then_some(1)).sum::<Option<u32>>()?;
     if let Some(reservation) = &offer.reservation {
-        return offer
-            .slots()
-            .filter(|_| reservation.state == ReservationState::Active)
-            .map(|it| it.free + freed);
+        let slots = offer.slots().filter(|_| reservation.state == ReservationState::Active);
+        return slots.map(|slots| slots.free + freed);
     }
     let (usage, quota) = offer.quota_use.zip(offer.quota.as_ref())?;
     Some(((usage.limit - usage.used?) / quota.per_node + f64::from(freed)) as u32)
@@ -98,15 +95,11 @@ impl Preflight<'_> {
         let Some(Offer { site, location, block, .. }) = offers.first() else { return };
         let subnets: Vec<&Subnet> = offers.iter().flat_map(|offer| offer.subnets.iter().flatten()).collect();
         let beside = subnets.first().copied();
-        let groups = location.security_group_ids.iter();
+        let (groups, profiles) = (location.security_group_ids.iter(), location.instance_profile.iter());
         let references = itertools::chain!(
             groups.map(|id| ("security_group_ids", id, Reference::SecurityGroup { id, beside })),
             location.key_name.iter().map(|name| ("key_name", name, Reference::KeyPair(name))),
-            location.instance_profile.iter().map(|it| (
-                "instance_profile",
-                it,
-                Reference::InstanceProfile(it)
-            )),
+            profiles.map(|name| ("instance_profile", name, Reference::InstanceProfile(name))),
         )
         .collect_vec();
         let answers =

@@ -125,7 +125,7 @@ impl Report<'_> {
         );
         if fleet.held_count() < spec.min_node_count {
             let error = Notice::about(&spec.name, "an evicted node could not be replaced", &detail);
-            self.verdict.errors.push(Notice { argument: Some(Argument::named("evict")), ..error });
+            self.verdict.errors.push(error.at("evict"));
         }
         self.paragraphs.push(detail);
     }
@@ -190,15 +190,8 @@ impl Report<'_> {
             (true, true) => self.nothing_on_offer(&ranking, &need),
         }
         if gives_back && self.verdict.errors.is_empty() {
-            let preflight = preflight(
-                clouds,
-                spec,
-                &need,
-                &ranking,
-                &closed,
-                &self.change.terminates.values().collect_vec(),
-            )
-            .await;
+            let leaving = terminates.values().collect_vec();
+            let preflight = preflight(clouds, spec, &need, &ranking, &closed, &leaving).await;
             self.unchecked.extend(preflight.unchecked);
             preflight.problems.into_iter().for_each(|problem| self.refuse(problem));
         }
@@ -235,7 +228,7 @@ impl Report<'_> {
                     other.import_id()
                 );
                 let warning = Notice::about(name, "a fleet with this name is running", detail);
-                self.verdict.warnings.push(Notice { argument: Some(Argument::named("name")), ..warning });
+                self.verdict.warnings.push(warning.at("name"));
             }
             Some(conflict) => self.verdict.warnings.push(conflict.notice(name)),
             None if found.adoptable.is_empty() => {}
@@ -301,7 +294,7 @@ impl Report<'_> {
                  `wait_for_capacity` to reach it, or set `min_node_count = 0` to wait across applies."
             );
             let error = Notice::about(&spec.name, "its reservation has not begun", detail);
-            self.verdict.errors.push(Notice { argument: Some(Argument::named("reservation_ids")), ..error });
+            self.verdict.errors.push(error.at("reservation_ids"));
         }
     }
 

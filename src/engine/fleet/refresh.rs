@@ -9,7 +9,7 @@ use super::discover::{Outages, fill_details, find_around, observe_widely, strays
 use super::import::{enlist, note_hardware, price};
 use super::leftovers::leftovers;
 use super::strays::sift;
-use super::{Fleet, FleetError, NodeState, Notice, ReservationNote, Spec, node_name};
+use super::{Fleet, FleetError, NodeState, Notice, Spec, node_name};
 use crate::offers::{Placement, ReservationLookup};
 use crate::survey::{Clouds, sites_of};
 
@@ -82,10 +82,7 @@ async fn reservations(clouds: &Clouds, spec: &Spec, fleet: &Fleet) -> Vec<(Strin
     let ids = spec.request.reservation_ids.iter().chain(in_use).unique();
     futures::future::join_all(ids.map(|id| async move {
         let note = fleet.reservations.get(id);
-        let lookup = match (
-            note.and_then(|note| ReservationNote::as_ended(note, id)),
-            note.and_then(|note| note.site.clone()),
-        ) {
+        let lookup = match (note.and_then(|it| it.as_ended(id)), note.and_then(|it| it.site.clone())) {
             (Some(ended), _) => ReservationLookup::Found(Box::new(ended)),
             (None, Some(site)) => clouds.reservation(id, &[site]).await,
             (None, None) => clouds.reservation(id, &all_sites(clouds, spec, fleet).await).await,

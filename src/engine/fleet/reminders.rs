@@ -9,7 +9,7 @@ use model::money::Budget;
 use model::text::{counted, printable, some_of};
 
 use super::{Fleet, Notice, Spec};
-use crate::offers::{Argument, Need, Ranking, Reason, Request, summarize};
+use crate::offers::{Need, Ranking, Reason, Request, summarize};
 use crate::survey::Clouds;
 
 const LAST_DAY: SignedDuration = SignedDuration::from_hours(24);
@@ -38,8 +38,7 @@ pub fn over_cap(spec: &Spec, fleet: &Fleet) -> Option<Notice> {
         "Its nodes cost {cost}/h, and `max_hourly_cost` is {cap}. They keep running, and none that is lost is \
          replaced beyond the cap. To spend less, lower `node_count`."
     );
-    let notice = Notice::about(&spec.name, "costs more than its cap", detail);
-    Some(Notice { argument: Some(Argument::named("max_hourly_cost")), ..notice })
+    Some(Notice::about(&spec.name, "costs more than its cap", detail).at("max_hourly_cost"))
 }
 
 /// With a lower `node_count`, another node would go in place of the one that was meant.
@@ -49,7 +48,7 @@ pub fn idle_evictions(before: &Spec, after: &Spec, fleet: &Fleet) -> Option<Noti
     let detail =
         format!("It does not hold {idle}. Unless that is gone already, copy the node's `id` from `nodes`.");
     let notice = Notice::about(&after.name, "`evict` names no node of it", detail);
-    (!idle.is_empty()).then_some(Notice { argument: Some(Argument::named("evict")), ..notice })
+    (!idle.is_empty()).then_some(notice.at("evict"))
 }
 
 /// What is wrong with the next block would otherwise show only when the present one has ended. Reservations
@@ -65,9 +64,8 @@ pub async fn unusable_reservations(clouds: &Clouds, spec: &Spec, fleet: &Fleet) 
         .filter(|id| !state(id).is_some_and(|it| it.is_over()));
     let (absent, upcoming): (Vec<_>, Vec<_>) =
         idle.cloned().partition(|id| state(id) == Some(ReservationState::NotFound));
-    let notice = |id: &String, verdict: &str, detail: &str| Notice {
-        argument: Some(Argument::named("reservation_ids")),
-        ..Notice::about(&spec.name, format_args!("reservation {id} {verdict}"), detail)
+    let notice = |id: &String, verdict: &str, detail: &str| {
+        Notice::about(&spec.name, format_args!("reservation {id} {verdict}"), detail).at("reservation_ids")
     };
     let remedy =
         "None of the fleet's regions has it. Check the ID and the account, add its region, or remove it.";

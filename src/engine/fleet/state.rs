@@ -12,7 +12,7 @@ use model::cloud::{
 use model::money::Money;
 use serde::{Deserialize, Serialize};
 
-use crate::offers::{Held, Need, OfferKey, Request, ReservationLookup};
+use crate::offers::{Group, Held, Need, OfferKey, Placement, Request, ReservationLookup};
 
 /// What every fleet's `id` begins with.
 pub const ID_PREFIX: &str = "fleet-";
@@ -140,28 +140,20 @@ impl Node {
         listed.map_or_else(|| self.may_be_unlisted(now), |instance| instance.phase.is_alive())
     }
 
+    pub fn group(&self, placement: Placement) -> Group {
+        placement.group(&self.site, &self.zone.name, &self.instance_type)
+    }
+
     /// Of the offer that it would be launched from.
     pub fn offer_key(&self) -> OfferKey {
         let Self { site, zone, instance_type, market, reservation_id, .. } = self.clone();
-        OfferKey {
-            cloud: site.cloud,
-            region: site.region,
-            zone: zone.name,
-            instance_type,
-            market,
-            reservation_id,
-        }
+        let (cloud, region) = (site.cloud, site.region);
+        OfferKey { cloud, region, zone: zone.name, instance_type, market, reservation_id }
     }
 
     pub fn as_held(&self) -> Held {
-        Held {
-            site: self.site.clone(),
-            zone: self.zone.name.clone(),
-            instance_type: self.instance_type.clone(),
-            market: self.market,
-            reservation_id: self.reservation_id.clone(),
-            hourly_cost: self.hourly_cost,
-        }
+        let Self { site, zone, instance_type, market, reservation_id, hourly_cost, .. } = self.clone();
+        Held { site, zone: zone.name, instance_type, market, reservation_id, hourly_cost }
     }
 }
 
@@ -176,7 +168,7 @@ impl NodeState {
 }
 
 /// What state remembers of a reservation, which outlasts the cloud's memory of it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReservationNote {
     pub state: ReservationState,
     pub kind: Option<ReservationKind>,
@@ -190,15 +182,6 @@ pub struct ReservationNote {
 impl ReservationNote {
     /// None when the look-up failed and nothing was known before.
     pub fn after(lookup: &ReservationLookup, before: Option<&Self>) -> Option<Self> {
-        let not_found = Self {
-            state: ReservationState::NotFound,
-            kind: None,
-            site: None,
-            zone: None,
-            instance_type: None,
-            starts_at: None,
-            usable_until: None,
-        };
         match lookup {
             ReservationLookup::Found(found) => Some(Self {
                 state: found.state,
@@ -212,7 +195,7 @@ impl ReservationNote {
             ReservationLookup::Unknown(..) => before.cloned(),
             ReservationLookup::Absent(searched) => {
                 Some(match before.and_then(|note| Some((note, note.site.as_ref()?))) {
-                    None => not_found,
+                    None => Self::default(),
                     Some((note, site))
                         if note.state.is_over()
                             || note.may_be_hidden()

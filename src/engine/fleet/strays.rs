@@ -44,7 +44,7 @@ pub(super) async fn sift<'a>(
         }
     };
     let objections = nodes.iter().map(objection).collect_vec();
-    let group = |node: &Node| request.placement.group(&node.site, &node.zone.name, &node.instance_type);
+    let group = |node: &Node| node.group(request.placement);
     let mut homes: HashSet<_> = fleet.held().map(|(_, node)| group(node)).collect();
     if homes.is_empty() {
         let fitting = nodes.iter().zip(&objections).filter(|(_, objection)| objection.is_none());

@@ -66,7 +66,6 @@ impl Candidates {
     ) {
         let zones: Vec<_> =
             place.known_zones().into_iter().filter(|zone| place.location.allows_zone(zone)).collect();
-        let location = Arc::new(place.location.clone());
         for hardware in place.types.iter().filter(|hardware| is_in_question(request, facts, hardware)) {
             let reject = |zone: Option<&Zone>, reason| Rejection {
                 zone: zone.map(|zone| zone.name.clone()),
@@ -100,26 +99,12 @@ impl Candidates {
                     offering.is_none_or(|zones| zones.is_some_and(|zones| zones.contains(&zone.name)));
                 let subnets =
                     if is_offered { subnets_in(request, place, zone) } else { Err(Reason::NotOffered) };
-                let quota = place.quotas.get(&(hardware.name.clone(), market, zone.name.clone()));
                 match subnets {
                     Err(reason) => self.rejected.push(reject(Some(zone), reason)),
-                    Ok(subnets) => self.offers.push(Offer {
-                        site: place.site.clone(),
-                        zone: zone.clone(),
-                        hardware: Arc::clone(hardware),
-                        market,
-                        reservation: None,
-                        price: place.price(&hardware.name, market, &zone.name),
-                        quota: quota.map(|(quota, _)| quota.clone()),
-                        quota_use: quota.and_then(|(_, usage)| *usage),
-                        location: Arc::clone(&location),
-                        block: place.block,
-                        subnets,
-                        image: image.clone(),
-                        alternative,
-                        ceiling: None,
-                        doubted: false,
-                    }),
+                    Ok(subnets) => {
+                        let offer = offer(place, zone.clone(), hardware, market, image.clone());
+                        self.offers.push(Offer { subnets, alternative, ..offer });
+                    }
                 }
             }
         }
@@ -141,9 +126,8 @@ impl Candidates {
         let reservation = match lookup {
             ReservationLookup::Found(reservation) => reservation,
             ReservationLookup::Absent(searched) => {
-                return self
-                    .rejected
-                    .push(reject(nowhere(Reason::ReservationNotFound { searched: searched.clone() })));
+                let reason = Reason::ReservationNotFound { searched: searched.clone() };
+                return self.rejected.push(reject(nowhere(reason)));
             }
             ReservationLookup::Unknown(site, error) => {
                 let rejection =
@@ -194,12 +178,9 @@ fn reserved_offer(
     name: &str,
 ) -> Result<Offer, Reason> {
     let Some(hardware) = place.types.iter().find(|hardware| hardware.name == name) else {
-        let failure =
-            place.out_of_reach.as_ref().or(place.unchecked.first().map(|unchecked| &unchecked.error));
-        return Err(failure
-            .filter(|_| !place.types_are_live)
-            .cloned()
-            .map_or(Reason::NotOffered, Reason::Unknown));
+        let failure = place.out_of_reach.as_ref().or(place.unchecked.first().map(|it| &it.error));
+        let failure = failure.filter(|_| !place.types_are_live).cloned();
+        return Err(failure.map_or(Reason::NotOffered, Reason::Unknown));
     };
     let alternative =
         request.selection.judge(catalog, hardware, true).map_err(Reason::ReservationOfOtherType)?;
@@ -216,25 +197,31 @@ fn reserved_offer(
         return Err(Reason::ImagePlatform { image_is: image_is.clone(), reserved_for: reserved_for.clone() });
     }
     let prepaid = Price { hourly: Money::ZERO, source: PriceSource::Prepaid };
-    Ok(Offer {
+    let subnets = subnets_in(request, place, &zone)?;
+    let offer = offer(place, zone, hardware, Market::Reserved, image);
+    let price = if reservation.kind == ReservationKind::CapacityBlock { Some(prepaid) } else { offer.price };
+    Ok(Offer { reservation: Some(reservation.clone()), price, subnets, alternative, ..offer })
+}
+
+fn offer(place: &LocationFacts, zone: Zone, hardware: &Arc<Hardware>, market: Market, image: Image) -> Offer {
+    let quota = place.quotas.get(&(hardware.name.clone(), market, zone.name.clone()));
+    Offer {
         site: place.site.clone(),
         hardware: Arc::clone(hardware),
-        market: Market::Reserved,
-        reservation: Some(reservation.clone()),
-        price: (reservation.kind == ReservationKind::CapacityBlock)
-            .then_some(prepaid)
-            .or_else(|| place.price(name, Market::Reserved, &zone.name)),
-        quota: None,
-        quota_use: None,
+        market,
+        reservation: None,
+        price: place.price(&hardware.name, market, &zone.name),
+        quota: quota.map(|(quota, _)| quota.clone()),
+        quota_use: quota.and_then(|(_, usage)| *usage),
         location: Arc::new(place.location.clone()),
         block: place.block,
-        subnets: subnets_in(request, place, &zone)?,
+        subnets: None,
         zone,
         image,
-        alternative,
+        alternative: 0,
         ceiling: None,
         doubted: false,
-    })
+    }
 }
 
 /// The image to launch the type with, if the type suits the fleet's settings.
@@ -272,7 +259,11 @@ fn subnets_in(request: &Request, place: &LocationFacts, zone: &Zone) -> Result<O
     let serves = |subnet: &&Subnet| subnet.zone.as_ref().is_none_or(|own| own.name == zone.name);
     let mut subnets: Vec<_> = subnets.iter().filter(serves).cloned().collect();
     if subnets.is_empty() {
-        return Err(Reason::NoSubnet { default: place.location.subnet_ids.is_empty() });
+        return Err(if place.location.subnet_ids.is_empty() {
+            Reason::NoDefaultSubnet
+        } else {
+            Reason::NoSubnet
+        });
     }
     subnets.retain(|subnet| !(subnet.forbids_public_ip && request.settings.public_ip == Some(true)));
     subnets.sort_by_key(|subnet| place.location.subnet_ids.iter().position(|id| *id == subnet.id));

@@ -1,7 +1,6 @@
 //! What the clouds said. Whatever could not be read is absent or an error, never an empty answer.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fmt;
 use std::sync::Arc;
 
 use model::catalog::Hardware;
@@ -138,33 +137,23 @@ pub enum PriceSource {
     Prepaid,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Lookup {
+    #[strum(to_string = "instance types")]
     InstanceTypes,
     Zones,
     Subnets,
     Offerings,
+    #[strum(to_string = "live prices")]
     Prices,
     Quotas,
 }
 
 /// A look-up that failed, and that a launch can do without.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{what}: {}", error.brief())]
 pub struct Unchecked {
     pub what: Lookup,
     pub error: CloudError,
-}
-
-impl fmt::Display for Unchecked {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = match self.what {
-            Lookup::InstanceTypes => "instance types",
-            Lookup::Zones => "zones",
-            Lookup::Subnets => "subnets",
-            Lookup::Offerings => "offerings",
-            Lookup::Prices => "live prices",
-            Lookup::Quotas => "quotas",
-        };
-        write!(formatter, "{what}: {}", self.error.brief())
-    }
 }

@@ -1,7 +1,5 @@
 //! Why something is not on offer, with what to do about it.
 
-use std::fmt;
-
 use itertools::Itertools;
 use jiff::Timestamp;
 use model::catalog::Architecture;
@@ -60,60 +58,82 @@ impl Problem {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Reason {
     /// Not a "no": a look-up that the launch needs has failed.
+    #[error("could not be looked up: {}", .0.with_remedy())]
     Unknown(CloudError),
+    #[error("{}", .0.text)]
     Hardware(Mismatch),
+    #[error("has no RDMA fabric. Choose a larger type, or `interconnect = \"standard\"`")]
     NoRdma,
+    #[error("is arm64, and x86_64 types match. Set `architecture` to use it")]
     X86Preferred,
+    #[error("not offered there")]
     NotOffered,
+    #[error("lies outside `zones`. Add its zone")]
     ZoneNotAllowed,
-    NoSubnet {
-        default: bool,
-    },
+    #[error("no default subnet. Set `subnet_ids` in a `location` block")]
+    NoDefaultSubnet,
+    #[error("none of `subnet_ids` is in that zone")]
+    NoSubnet,
+    #[error("the subnet forbids public addresses. Remove `public_ip`")]
     PrivateSubnet,
+    #[error("the vendor has no default image with drivers for it. Set `image_id` in a `location` block")]
     NoDefaultImage,
-    ImageArchitecture {
-        image: String,
-        image_is: Architecture,
-        type_is: Architecture,
-    },
-    ImageIncompatible {
-        image: String,
-    },
-    ImagePlatform {
-        image_is: String,
-        reserved_for: String,
-    },
-    DiskTooSmall {
-        image_gb: u32,
-    },
+    #[error("is {type_is}, but image {} is {image_is}. Use an {type_is} image", printable(image))]
+    ImageArchitecture { image: String, image_is: Architecture, type_is: Architecture },
+    #[error(
+        "image {} is not compatible with it. Add the shape to the image's compatible shapes, or use another",
+        printable(image)
+    )]
+    ImageIncompatible { image: String },
+    #[error(
+        "is reserved for {}, but the image is {}. Set `image_id` to one that matches",
+        printable(reserved_for),
+        printable(image_is)
+    )]
+    ImagePlatform { image_is: String, reserved_for: String },
+    #[error("the image needs {image_gb} GB. Raise `disk_gb`")]
+    DiskTooSmall { image_gb: u32 },
+    #[error("{}", .0.text)]
     Unsupported(Unsupported),
-    ReservationNotFound {
-        searched: Vec<Site>,
-    },
+    #[error("{}", not_found(searched))]
+    ReservationNotFound { searched: Vec<Site> },
+    #[error("is {0}. Name another reservation, or add to `markets`")]
     ReservationUnusable(ReservationState),
+    #[error("{}. Change `{}`, or name another reservation", .0.text, .0.argument)]
     ReservationOfOtherType(Mismatch),
+    #[error("{}", .0.map_or("has yet to begin".to_owned(), |start| format!("does not begin until {start}")))]
     ReservationNotStarted(Option<Timestamp>),
-    ReservationTooSmall {
-        total: u32,
-        needed: u32,
-    },
+    #[error(
+        "holds {} in all, and {needed} are needed. Lower `node_count` or `min_node_count`, or add a reservation or a market",
+        counted(*total, "node")
+    )]
+    ReservationTooSmall { total: u32, needed: u32 },
+    #[error("not used while the fleet's reservations have yet to begin")]
     AwaitingReservation,
-    QuotaLimit {
-        quota: Quota,
-        limit: f64,
-        needed: f64,
-    },
+    #[error("quota {quota} is {limit} {}, and {needed} are needed. Ask for an increase", quota.unit)]
+    QuotaLimit { quota: Quota, limit: f64, needed: f64 },
+    #[error("`placement` keeps new nodes beside the fleet's other nodes")]
     AwayFromFleet,
+    #[error("its price is unknown, so it may break `max_hourly_cost`. Give it one in `catalog_files`")]
     PriceUnknown,
+    #[error("the price of a running node is unknown, so `max_hourly_cost` cannot be kept. Remove the cap")]
     HeldPriceUnknown,
-    OverBudget {
-        cheapest: Money,
-        cap: Money,
-        is_list_price: bool,
-    },
+    #[error(
+        "the fleet would cost at least {cheapest}/h{}, above `max_hourly_cost` of {cap}. Raise it, or ask for fewer nodes",
+        if *is_list_price { " at the catalog's on-demand price" } else { "" }
+    )]
+    OverBudget { cheapest: Money, cap: Money, is_list_price: bool },
+}
+
+fn not_found(searched: &[Site]) -> String {
+    let remedy = "Check the ID and the account, or add its region. It may also have ended long ago";
+    match searched.first() {
+        Some(site) => format!("not found in {}{}. {remedy}", some_of(searched), or_forbidden(site)),
+        None => "is on a cloud where the fleet has no location. Add a `location` block for it".to_owned(),
+    }
 }
 
 impl Reason {
@@ -125,7 +145,7 @@ impl Reason {
             Self::NoRdma => ("hardware", "interconnect"),
             Self::X86Preferred => ("architecture", "architecture"),
             Self::NotOffered | Self::ZoneNotAllowed => ("not_offered", "zones"),
-            Self::NoSubnet { .. } => ("subnet", "subnet_ids"),
+            Self::NoSubnet | Self::NoDefaultSubnet => ("subnet", "subnet_ids"),
             Self::PrivateSubnet => ("subnet", "public_ip"),
             Self::NoDefaultImage
             | Self::ImageArchitecture { .. }
@@ -167,105 +187,9 @@ impl Reason {
                 | Self::NoRdma
                 | Self::X86Preferred
                 | Self::NotOffered
-                | Self::NoSubnet { default: false }
+                | Self::NoSubnet
                 | Self::AwayFromFleet
         )
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unknown(error) => write!(out, "could not be looked up: {}", error.with_remedy()),
-            Self::Hardware(mismatch) => write!(out, "{}", mismatch.text),
-            Self::NoRdma => {
-                write!(out, "has no RDMA fabric. Choose a larger type, or `interconnect = \"standard\"`")
-            }
-            Self::X86Preferred => {
-                write!(out, "is arm64, and x86_64 types match. Set `architecture` to use it")
-            }
-            Self::NotOffered => write!(out, "not offered there"),
-            Self::ZoneNotAllowed => write!(out, "lies outside `zones`. Add its zone"),
-            Self::NoSubnet { default: true } => {
-                write!(out, "no default subnet. Set `subnet_ids` in a `location` block")
-            }
-            Self::NoSubnet { default: false } => write!(out, "none of `subnet_ids` is in that zone"),
-            Self::PrivateSubnet => write!(out, "the subnet forbids public addresses. Remove `public_ip`"),
-            Self::NoDefaultImage => write!(
-                out,
-                "the vendor has no default image with drivers for it. Set `image_id` in a `location` block"
-            ),
-            Self::ImageArchitecture { image, image_is, type_is } => {
-                write!(
-                    out,
-                    "is {type_is}, but image {} is {image_is}. Use an {type_is} image",
-                    printable(image)
-                )
-            }
-            Self::ImageIncompatible { image } => write!(
-                out,
-                "image {} is not compatible with it. Add the shape to the image's compatible shapes, or use another",
-                printable(image)
-            ),
-            Self::ImagePlatform { image_is, reserved_for } => write!(
-                out,
-                "is reserved for {}, but the image is {}. Set `image_id` to one that matches",
-                printable(reserved_for),
-                printable(image_is)
-            ),
-            Self::DiskTooSmall { image_gb } => write!(out, "the image needs {image_gb} GB. Raise `disk_gb`"),
-            Self::Unsupported(unsupported) => write!(out, "{}", unsupported.text),
-            Self::ReservationNotFound { searched } if searched.is_empty() => {
-                write!(out, "is on a cloud where the fleet has no location. Add a `location` block for it")
-            }
-            Self::ReservationNotFound { searched } => write!(
-                out,
-                "not found in {}{}. Check the ID and the account, or add its region. It may also have ended long ago",
-                some_of(searched),
-                searched.first().map_or("", or_forbidden)
-            ),
-            Self::ReservationUnusable(state) => {
-                write!(out, "is {state}. Name another reservation, or add to `markets`")
-            }
-            Self::ReservationOfOtherType(Mismatch { argument, text }) => {
-                write!(out, "{text}. Change `{argument}`, or name another reservation")
-            }
-            Self::ReservationNotStarted(Some(start)) => write!(out, "does not begin until {start}"),
-            Self::ReservationNotStarted(None) => write!(out, "has yet to begin"),
-            Self::ReservationTooSmall { total, needed } => write!(
-                out,
-                "holds {} in all, and {needed} are needed. Lower `node_count` or `min_node_count`, or add a reservation or a market",
-                counted(*total, "node")
-            ),
-            Self::AwaitingReservation => {
-                write!(out, "not used while the fleet's reservations have yet to begin")
-            }
-            Self::QuotaLimit { quota, limit, needed } => {
-                write!(
-                    out,
-                    "quota {quota} is {limit} {}, and {needed} are needed. Ask for an increase",
-                    quota.unit
-                )
-            }
-            Self::AwayFromFleet => write!(out, "`placement` keeps new nodes beside the fleet's other nodes"),
-            Self::PriceUnknown => {
-                write!(
-                    out,
-                    "its price is unknown, so it may break `max_hourly_cost`. Give it one in `catalog_files`"
-                )
-            }
-            Self::HeldPriceUnknown => {
-                write!(
-                    out,
-                    "the price of a running node is unknown, so `max_hourly_cost` cannot be kept. Remove the cap"
-                )
-            }
-            Self::OverBudget { cheapest, cap, is_list_price } => write!(
-                out,
-                "the fleet would cost at least {cheapest}/h{}, above `max_hourly_cost` of {cap}. Raise it, or ask for fewer nodes",
-                if *is_list_price { " at the catalog's on-demand price" } else { "" },
-            ),
-        }
     }
 }
 

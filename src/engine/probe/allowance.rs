@@ -1,11 +1,11 @@
 //! Keeps spending within a limit. A trial counts from before it is sent until it is refused.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use model::clock::Moment;
 use model::money::{Budget, Money};
+use parking_lot::{Mutex, MutexGuard};
 
 #[derive(Debug)]
 pub struct Allowance {
@@ -63,7 +63,7 @@ impl Allowance {
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        let mut ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut ledger = self.ledger.lock();
         let has_lapsed = |settled: Moment| self.window.is_some_and(|window| settled.age() >= window);
         ledger
             .entries

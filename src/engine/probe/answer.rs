@@ -105,9 +105,10 @@ impl Answer {
     }
 }
 
-/// The detail without the ID that OCI gives each request, so that like refusals are told once.
+/// The detail without the ID that a cloud gives each request, so that like refusals are told once.
 fn reason(finding: &Finding) -> &str {
-    finding.detail.split(" (opc-request-id ").next().unwrap_or_default()
+    let marks = CloudName::ALL.into_iter().filter_map(|cloud| cloud.conventions().request_id_mark);
+    marks.fold(&finding.detail, |detail, mark| detail.split(mark).next().unwrap_or_default())
 }
 
 /// One instance type in one region.

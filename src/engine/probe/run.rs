@@ -1,7 +1,6 @@
 //! One probe from start to end: look up, sweep, recall, ask.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::future::join_all;
 use itertools::Itertools;
@@ -9,6 +8,7 @@ use model::catalog::CloudName;
 use model::cloud::probe::{Prober, Reports};
 use model::cloud::{Fault, Site};
 use model::money::Money;
+use parking_lot::Mutex;
 
 use super::schedule::{Queued, run_trials};
 use super::targets::{Target, targets};
@@ -138,10 +138,6 @@ impl<'a> Tally<'a> {
         Ok(Self { clouds, controls, caches, results: Mutex::default(), answer: Mutex::new(answer) })
     }
 
-    fn answer(&self) -> MutexGuard<'_, Answer> {
-        self.answer.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub async fn record(&self, findings: Vec<Placed>, is_news: bool) {
         for (cloud, cache) in self.caches.iter().filter(|_| is_news) {
             let is_worth_keeping = |finding: &&Finding| {
@@ -153,18 +149,18 @@ impl<'a> Tally<'a> {
             if !kept.is_empty()
                 && let Err(warning) = cache.add(kept, self.clouds.clock.now()).await
             {
-                self.answer().warnings.push(warning);
+                self.answer.lock().warnings.push(warning);
             }
         }
         findings.iter().for_each(|(_, finding)| (self.controls.progress)(Event::Found(finding)));
-        self.results.lock().unwrap_or_else(PoisonError::into_inner).extend(findings);
+        self.results.lock().extend(findings);
     }
 
     fn note_sweep(&self, swept: Swept, targets: &[Target]) {
         for leak in swept.leaks {
             match leak.fate {
                 Fate::Stuck(_) => self.note_leak(leak.to_string()),
-                Fate::Cancelled => self.answer().warnings.push(leak.to_string()),
+                Fate::Cancelled => self.answer.lock().warnings.push(leak.to_string()),
                 Fate::TooYoung(_) => {}
             }
         }
@@ -172,7 +168,8 @@ impl<'a> Tally<'a> {
             // Of a region that is out of reach, the results say so already.
             if targets.iter().any(|target| target.site == site && target.is_open) {
                 let cause = error.with_remedy();
-                self.answer()
+                self.answer
+                    .lock()
                     .warnings
                     .push(format!("Leaked reservations in {site} were not looked for: {cause}"));
             }
@@ -180,29 +177,24 @@ impl<'a> Tally<'a> {
     }
 
     pub fn note_leak(&self, warning: String) {
-        let mut answer = self.answer();
+        let mut answer = self.answer.lock();
         answer.has_leaked = true;
         answer.warnings.push(warning);
     }
 
     pub fn has_leaked(&self) -> bool {
-        self.answer().has_leaked
+        self.answer.lock().has_leaked
     }
 
     pub fn note_costs(&self, spent: Money, skipped: Money) {
-        let mut answer = self.answer();
+        let mut answer = self.answer.lock();
         (answer.cost, answer.skipped_cost) = (spent, skipped);
     }
 
     fn close(self) -> Answer {
-        let answer = self.answer.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let answer = self.answer.into_inner();
         Answer {
-            results: self
-                .results
-                .into_inner()
-                .unwrap_or_else(PoisonError::into_inner)
-                .into_values()
-                .collect(),
+            results: self.results.into_inner().into_values().collect(),
             warnings: answer.warnings.into_iter().unique().collect(),
             was_interrupted: self.controls.cancel.is_cancelled(),
             ..answer

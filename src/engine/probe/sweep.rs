@@ -28,6 +28,18 @@ pub struct Leak {
     pub site: Site,
     pub hold: Hold,
     pub fate: Fate,
+    cancel_command: String,
+}
+
+impl Leak {
+    pub(super) fn new(trials: &dyn Trials, site: &Site, hold: Hold, fate: Fate) -> Self {
+        Self {
+            site: site.clone(),
+            cancel_command: trials.cancel_command(site, &printable(&hold.id)),
+            hold,
+            fate,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,10 +63,9 @@ impl fmt::Display for Leak {
             }
             Fate::Stuck(error) => write!(
                 out,
-                "could not be cancelled, and is billed until it ends: {}\nTo cancel it, run:\n  aws ec2 \
-                 cancel-capacity-reservation --region {} --capacity-reservation-id {id}",
+                "could not be cancelled, and is billed until it ends: {}\nTo cancel it, run:\n  {}",
                 error.with_remedy(),
-                self.site.region
+                self.cancel_command
             ),
         }
     }
@@ -89,7 +100,7 @@ async fn sweep_region(trials: &dyn Trials, site: &Site, now: Timestamp) -> Cloud
             }
             due => Fate::TooYoung(due),
         };
-        Leak { site: site.clone(), hold, fate }
+        Leak::new(trials, site, hold, fate)
     });
     Ok(join_all(swept).await)
 }

@@ -180,7 +180,7 @@ impl Asker<'_> {
             _ => (Status::Available, format!("A reservation for {nodes} was granted.")),
         };
         let billed = if released.is_ok() { since.elapsed().max(BILLED_MINIMUM) } else { LIFETIME };
-        let stuck = |error| Leak { site: site.clone(), hold, fate: Fate::Stuck(error) }.to_string();
+        let stuck = |error| Leak::new(self.trials, site, hold, Fate::Stuck(error)).to_string();
         Tried {
             cost: self.target.cost_of(billed),
             leak: released.err().map(stuck),

@@ -51,27 +51,18 @@ impl Clouds {
     }
 
     pub fn catalog_types(&self, site: &Site) -> Vec<Arc<Hardware>> {
-        self.catalog
-            .instance_types()
-            .iter()
-            .filter(|hardware| hardware.cloud == site.cloud)
-            .cloned()
-            .map(Arc::new)
-            .collect()
+        let listed = self.catalog.instance_types().iter().filter(|hardware| hardware.cloud == site.cloud);
+        listed.cloned().map(Arc::new).collect()
     }
 
     /// The hardware of a node that exists. None for a type that neither the cloud nor the catalog lists.
     pub async fn hardware(&self, site: &Site, name: &str) -> CloudResult<Option<Hardware>> {
-        let listed = || self.catalog.instance_type(name).cloned();
-        match self.query_types(site, TypeQuery::Named(vec![name.to_owned()])).await {
-            Ok(types) => Ok(types
-                .iter()
-                .find(|known| known.name == name)
-                .map(|known| Hardware::clone(known))
-                .or_else(listed)),
-            Err(error) if error.fault == Fault::Denied => Ok(listed()),
-            Err(error) => Err(error),
-        }
+        let live = match self.query_types(site, TypeQuery::Named(vec![name.to_owned()])).await {
+            Err(error) if error.fault == Fault::Denied => Vec::new(),
+            answer => answer?,
+        };
+        let known = live.iter().map(AsRef::as_ref).find(|known| known.name == name);
+        Ok(known.or_else(|| self.catalog.instance_type(name)).cloned())
     }
 
     async fn query_types(&self, site: &Site, query: TypeQuery) -> CloudResult<Vec<Arc<Hardware>>> {

@@ -5,7 +5,7 @@ mod hardware;
 mod location;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use model::catalog::{Catalog, CloudName};
 use model::clock::Clock;
 use model::cloud::{Cloud, CloudError, CloudResult, Fault, Reservation, Site};
+use parking_lot::Mutex;
 
 use self::doubts::doubts;
 pub use self::doubts::remembered;
@@ -145,7 +146,7 @@ impl Clouds {
         let found: Vec<&Reservation> = reservations.iter().filter_map(|(_, lookup)| lookup.found()).collect();
         let locations = join_all(places.iter().map(|place| self.look_at(request, place, &found))).await;
         let doubted_from = doubts(self, request, &locations).await;
-        let mut refusals = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut refusals = self.refusals.lock();
         refusals.retain(|_, until| self.clock.now() < *until);
         Facts { locations, reservations, doubted: refusals.keys().cloned().collect(), doubted_from }
     }
@@ -170,10 +171,7 @@ impl Clouds {
 
     /// Sends the offer to the back of its market for a while, for every fleet.
     pub fn note_refusal(&self, offer: OfferKey) {
-        self.refusals
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(offer, self.clock.after(REFUSAL_MEMORY));
+        self.refusals.lock().insert(offer, self.clock.after(REFUSAL_MEMORY));
     }
 }
 

@@ -11,7 +11,6 @@ use super::{Architecture, Catalog, CloudName, ListPrice};
 const BLOCKS: [&str; 5] = ["resource", "vendor", "accelerator", "family", "instance_type"];
 const ARCHITECTURES: [(&str, Architecture); 2] =
     [("x86_64", Architecture::X86_64), ("arm64", Architecture::Arm64)];
-const CLOUDS: [(&str, CloudName); 2] = [("aws", CloudName::Aws), ("oci", CloudName::Oci)];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Origin {
@@ -225,7 +224,9 @@ impl Merger<'_> {
             facts.accelerator_memory_gb = spelling.memory_gb;
         }
         fields.read("accelerator_memory_gb", &mut facts.accelerator_memory_gb, Field::positive)?;
-        fields.read("cloud", &mut facts.cloud, |field| field.choice(&CLOUDS))?;
+        fields.read("cloud", &mut facts.cloud, |field| {
+            field.choice(&CloudName::ALL.map(|it| (it.into(), it)))
+        })?;
         fields.read("architecture", &mut facts.architecture, |field| field.choice(&ARCHITECTURES))?;
         fields.read("local_nvme", &mut facts.local_nvme, Field::flag)?;
         fields.read("rdma", &mut facts.rdma, Field::flag)?;

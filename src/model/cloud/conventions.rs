@@ -4,8 +4,6 @@
 use crate::catalog::CloudName;
 
 pub struct Conventions {
-    /// As users write it.
-    pub name: &'static str,
     pub instance_prefix: &'static str,
     pub reservation_prefix: &'static str,
     /// What an ID may hold after its prefix, beside letters and digits.
@@ -23,10 +21,11 @@ pub struct Conventions {
     /// As a policy names it.
     pub reservation_read_action: &'static str,
     pub sells_blocks: bool,
+    /// What begins the part of an error that differs for each request.
+    pub request_id_mark: Option<&'static str>,
 }
 
 const AWS: Conventions = Conventions {
-    name: "aws",
     instance_prefix: "i-",
     reservation_prefix: "cr-",
     id_punctuation: "",
@@ -37,10 +36,10 @@ const AWS: Conventions = Conventions {
     hides_forbidden: false,
     reservation_read_action: "ec2:DescribeCapacityReservations",
     sells_blocks: true,
+    request_id_mark: None,
 };
 
 const OCI: Conventions = Conventions {
-    name: "oci",
     instance_prefix: "ocid1.instance.",
     reservation_prefix: "ocid1.capacityreservation.",
     id_punctuation: "._-",
@@ -51,6 +50,7 @@ const OCI: Conventions = Conventions {
     hides_forbidden: true,
     reservation_read_action: "GetComputeCapacityReservation",
     sells_blocks: false,
+    request_id_mark: Some(" (opc-request-id "),
 };
 
 impl CloudName {
@@ -65,7 +65,7 @@ impl CloudName {
 
     /// In any letter case.
     pub fn called(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|cloud| cloud.conventions().name.eq_ignore_ascii_case(name))
+        Self::ALL.into_iter().find(|cloud| cloud.to_string().eq_ignore_ascii_case(name))
     }
 
     /// The cloud that an ID belongs to, if it has the form of a reservation's.

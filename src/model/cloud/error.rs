@@ -1,40 +1,50 @@
 //! Why a call to a cloud failed, in terms that say what to do next.
 
-use std::fmt;
-
 use crate::text::printable;
 
 pub type CloudResult<T> = Result<T, CloudError>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Fault {
     /// The zone or reservation has no room.
+    #[strum(to_string = "no capacity")]
     Capacity,
     /// The account's limit is reached.
     Quota,
     /// This type or market cannot be had in this zone.
+    #[strum(to_string = "not offered")]
     Unsupported,
     /// The subnet has no free addresses.
+    #[strum(to_string = "subnet full")]
     SubnetFull,
     /// The launch was accepted, and the node died for a reason that may not hold elsewhere.
+    #[strum(to_string = "failed to start")]
     FailedToStart,
     /// The caller lacks a permission.
     Denied,
     /// The account cannot use this region.
+    #[strum(to_string = "region not usable")]
     RegionClosed,
     /// Credentials are missing, wrong or expired.
+    #[strum(to_string = "no valid credentials")]
     Credentials,
     /// Too many requests. This one took no effect.
     Throttled,
     /// No usable reply came. The request may or may not have taken effect.
+    #[strum(to_string = "no answer")]
     Unanswered,
     /// Something that the request names is still being made or released. It took no effect.
+    #[strum(to_string = "not ready")]
     Settling,
     /// The cloud does not know the thing, at least not yet.
+    #[strum(to_string = "not found")]
     NotFound,
     /// The token belongs to a launch whose instances are gone.
+    #[strum(to_string = "already terminated")]
     TokenSpent,
     /// The request is wrong, and would be wrong anywhere.
+    #[strum(to_string = "refused")]
     Mistake,
 }
 
@@ -43,28 +53,10 @@ impl Fault {
     pub fn is_transient(self) -> bool {
         matches!(self, Self::Throttled | Self::Unanswered | Self::Settling)
     }
-
-    fn label(self) -> &'static str {
-        match self {
-            Self::Capacity => "no capacity",
-            Self::Quota => "quota",
-            Self::Unsupported => "not offered",
-            Self::SubnetFull => "subnet full",
-            Self::FailedToStart => "failed to start",
-            Self::Denied => "denied",
-            Self::RegionClosed => "region not usable",
-            Self::Credentials => "no valid credentials",
-            Self::Throttled => "throttled",
-            Self::Unanswered => "no answer",
-            Self::Settling => "not ready",
-            Self::NotFound => "not found",
-            Self::TokenSpent => "already terminated",
-            Self::Mistake => "refused",
-        }
-    }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {message}", self.brief())]
 pub struct CloudError {
     pub fault: Fault,
     /// What was attempted, as a policy would name it, such as `ec2:RunInstances`.
@@ -82,7 +74,7 @@ impl CloudError {
     /// Without the cloud's message.
     pub fn brief(&self) -> String {
         let source = [self.action.as_str(), self.code.as_str()].join(" ");
-        format!("{} ({})", self.fault.label(), source.trim())
+        format!("{} ({})", self.fault, source.trim())
     }
 
     /// With what to do about it, where that follows from the fault alone.
@@ -95,11 +87,3 @@ impl CloudError {
         format!("{}. {remedy}.", self.to_string().trim_end_matches('.'))
     }
 }
-
-impl fmt::Display for CloudError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}: {}", self.brief(), self.message)
-    }
-}
-
-impl std::error::Error for CloudError {}

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::{CloudResult, Fault};
@@ -54,7 +55,7 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
         lifetime: fn(&CloudResult<V>) -> Duration,
     ) -> CloudResult<V> {
         let cell = {
-            let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut answers = self.answers.lock();
             let cell = answers.entry(key).or_default();
             if cell.get().is_some_and(|answer| answer.heard.age() >= answer.lifetime) {
                 *cell = Arc::default();

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +32,13 @@ pub struct Site {
     pub compartment: Option<String>,
 }
 
+impl Site {
+    /// As import IDs and `--region` write it.
+    pub fn path(&self) -> String {
+        [&self.cloud.to_string(), &self.region].into_iter().chain(&self.compartment).join("/")
+    }
+}
+
 impl fmt::Display for Site {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} {}", self.cloud, self.region)
@@ -51,23 +59,16 @@ impl Zone {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Market {
     Reserved,
     /// Preemptible, on OCI.
     Spot,
     OnDemand,
-}
-
-impl fmt::Display for Market {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Reserved => "reserved",
-            Self::Spot => "spot",
-            Self::OnDemand => "on_demand",
-        })
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

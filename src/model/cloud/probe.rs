@@ -62,6 +62,8 @@ pub trait Trials: Send + Sync {
     /// The reservations that carry both of a trial's tags, in any state, and no others.
     async fn holds(&self, site: &Site) -> CloudResult<Vec<Hold>>;
     async fn cancel(&self, site: &Site, id: &str) -> CloudResult<()>;
+    /// With which a user can cancel it.
+    fn cancel_command(&self, site: &Site, id: &str) -> String;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,6 @@
 //! Capacity that an account has reserved.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -17,8 +16,9 @@ pub enum ReservationKind {
     Interruptible,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
 pub enum ReservationState {
     /// It has yet to begin.
     Scheduled,
@@ -28,6 +28,8 @@ pub enum ReservationState {
     Expired,
     Cancelled,
     Failed,
+    #[default]
+    #[strum(to_string = "not found")]
     NotFound,
 }
 
@@ -35,20 +37,6 @@ impl ReservationState {
     /// Whether it can never be used again.
     pub fn is_over(self) -> bool {
         matches!(self, Self::Expired | Self::Cancelled | Self::Failed)
-    }
-}
-
-impl fmt::Display for ReservationState {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Scheduled => "scheduled",
-            Self::Active => "active",
-            Self::Unavailable => "unavailable",
-            Self::Expired => "expired",
-            Self::Cancelled => "cancelled",
-            Self::Failed => "failed",
-            Self::NotFound => "not found",
-        })
     }
 }
 

@@ -8,7 +8,7 @@ mod search;
 mod state;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arguments::diagnostics::{diagnostic, fail_with, warn};
 use async_trait::async_trait;
@@ -16,6 +16,7 @@ use engine::fleet::{self, Applied, Checks, Context, Fleet, FleetError, Notice, S
 use futures::TryFutureExt;
 use model::money::hourly;
 use model::text::{counted, some_of};
+use parking_lot::Mutex;
 use plugin::{Call, Outcome, Plan, Resource, State, Value, ValueExt};
 use tf_provider::Diagnostic;
 use tf_provider::schema::Schema;
@@ -40,9 +41,7 @@ impl FleetResource {
 
     /// Resources that share a name take turns, so that the second finds the first finished and stops.
     async fn turn_of(&self, name: &str) -> tokio::sync::OwnedMutexGuard<()> {
-        let turn = Arc::clone(
-            self.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default(),
-        );
+        let turn = Arc::clone(self.turns.lock().entry(name.to_owned()).or_default());
         turn.lock_owned().await
     }
 

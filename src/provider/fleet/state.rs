@@ -275,3 +275,25 @@ pub fn honour_plan(planned: Value, actual: Value) -> Value {
         (planned, _) => planned,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stored_price_finer_than_a_micro_dollar_stays_as_it_is() {
+        let node = json!({
+            "id": "i-1", "name": "a-0", "cloud": "aws", "region": "r", "zone": "ra", "instance_type": "t",
+            "market": "on_demand", "state": "running", "hourly_cost": 13.698_630_4,
+        });
+        let nodes = json!({ "0": node, "1": node });
+        let stored = json!({ "id": "f", "name": "a", "nodes": nodes, "hardware": {}, "reservations": {}, "tags_all": {} });
+        let state = State { value: Value::of(&stored), private: Vec::new() };
+        let written =
+            write_fleet(&state.value, &read_fleet(&state).unwrap(), &Request::default()).value.to_json();
+        assert_eq!(written["nodes"]["1"]["hourly_cost"], 13.698_630_4);
+        assert_eq!(written["hourly_cost"], 27.397_261);
+    }
+}

@@ -15,7 +15,8 @@ use crate::cloud::{Tags, Timing};
 
 pub const USER_SHUTDOWN: &str = "Client.UserInitiatedShutdown";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum State {
     Pending = 0,
     Running = 16,
@@ -25,18 +26,8 @@ pub enum State {
 }
 
 impl State {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Running => "running",
-            Self::ShuttingDown => "shutting-down",
-            Self::Terminated => "terminated",
-            Self::Stopped => "stopped",
-        }
-    }
-
     pub fn describe(self) -> Value {
-        json!({ "code": self as u8, "name": self.name() })
+        json!({ "code": self as u8, "name": self.to_string() })
     }
 }
 

@@ -45,7 +45,7 @@ fn show_instance(own: &Holdings, instance: &Instance) -> Value {
         "instance_type": batch.instance_type,
         "market": market,
         "reservation_id": instance.reservation_id,
-        "state": instance.state.name(),
+        "state": instance.state.to_string(),
         "state_reason": instance.state_reason(),
         "protected": instance.is_protected,
         "launched_at": clock::format(batch.launched_at),

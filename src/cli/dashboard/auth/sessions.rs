@@ -1,12 +1,12 @@
 //! Who is signed in. It is kept in memory, so a restart signs everyone out.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::http::{HeaderMap, header};
 use cookie::{Cookie, SameSite};
 use model::clock::Moment;
+use parking_lot::{Mutex, MutexGuard};
 use url::Url;
 
 use super::random_secret;
@@ -37,7 +37,7 @@ impl Sessions {
     }
 
     fn live(&self) -> MutexGuard<'_, HashMap<String, Session>> {
-        let mut sessions = self.by_id.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sessions = self.by_id.lock();
         sessions.retain(|_, session| session.began.age() < LIFETIME);
         sessions
     }

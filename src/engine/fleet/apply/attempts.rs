@@ -93,10 +93,8 @@ impl Attempts {
         self.was_refused_capacity |= error.fault == Fault::Capacity;
         match (error.fault, &offer.quota, offer.pool()) {
             (Fault::Quota, Some(quota), Some(pool)) => {
-                self.exhausted
-                    .entry(pool)
-                    .or_default()
-                    .insert(offer.site.clone(), f64::from(count) * quota.per_node);
+                let units = f64::from(count) * quota.per_node;
+                self.exhausted.entry(pool).or_default().insert(offer.site.clone(), units);
                 said = format!("{} Ask for an increase of {quota} in {}.", said, offer.site);
             }
             (Fault::Throttled | Fault::Denied | Fault::Unanswered, ..) => self.unheard.extend([offer.key()]),
@@ -191,18 +189,9 @@ impl Attempts {
         let entry = |(line, times): &(String, u32)| {
             if *times == 1 { line.clone() } else { format!("{line} ({times} times)") }
         };
-        let more = self
-            .entries
-            .len()
-            .checked_sub(MOST_LINES + 1)
-            .map(|more| format!("and {}", counted(more + 1, "more attempt")));
-        self.entries
-            .iter()
-            .take(MOST_LINES)
-            .map(entry)
-            .chain(more)
-            .chain(self.rejections.iter().cloned())
-            .collect()
+        let more = self.entries.len().saturating_sub(MOST_LINES);
+        let more = (more > 0).then(|| format!("and {}", counted(more, "more attempt")));
+        self.entries.iter().take(MOST_LINES).map(entry).chain(more).chain(self.rejections.clone()).collect()
     }
 
     /// What to try after every offer has been heard.

@@ -14,6 +14,10 @@ use crate::fleet::termination::{Ground, Termination};
 /// So long after the end of a wait, the machine has been asleep, and nobody expects a launch any more.
 const OVERSLEPT: SignedDuration = SignedDuration::from_mins(1);
 
+/// The two ends of a create that has failed.
+const UNDO: &[Stage] = &[Stage::Undo, Stage::AwaitUndone, Stage::TellOfAbandoned, Stage::PruneFabric];
+const LEAVE: &[Stage] = &[Stage::TellOfAbandoned, Stage::PruneFabric];
+
 /// An action that is under way.
 pub(super) struct Turn {
     pub stage: Stage,
@@ -28,10 +32,10 @@ impl Ledger {
         if stage == Stage::Search {
             self.agenda.push_front(stage);
         }
-        if let (Action::Call(Call::Terminate(nodes)), Some(round), Stage::Search) =
-            (&action, &self.round, stage)
+        if let Action::Call(Call::Terminate(nodes)) = &action
+            && nodes.ground() == Ground::TooFew
         {
-            self.attempts.note_given_back(&round.beside(), nodes.nodes());
+            self.attempts.note_given_back(&self.round.as_ref()?.beside(), nodes.nodes());
             self.is_in_doubt = true;
         }
         Some(Turn { stage, action, held_before: self.held_count() })
@@ -130,6 +134,8 @@ impl Ledger {
         let (is_whole, has_failed) = (goal.is_all_or_nothing(), matches!(halt, Halt::Failed(_)));
         let error = self.error_for(goal, halt.clone());
         let is_claimed = is_whole && matches!(error, FleetError::Claimed(_));
+        let is_verdict =
+            matches!(error, FleetError::Short { .. } | FleetError::Mistake(_) | FleetError::NameTaken(_));
         let has_enough = self.counted_nodes(now) >= goal.spec.min_node_count;
         let has_made_way = self.entries.values().any(|entry| entry.standing == Standing::Dismissed);
         match stage {
@@ -139,7 +145,7 @@ impl Ledger {
             }
             Stage::Recover if is_whole => self.end_with(error, &[]),
             Stage::MakeWay if !has_made_way => self.end_with(error, &[]),
-            Stage::Undo => self.end_with(error, &[Stage::TellOfAbandoned, Stage::PruneFabric]),
+            Stage::Undo => self.end_with(error, LEAVE),
             Stage::AwaitUndone => tracing::debug!(%error, "could not watch the nodes terminate"),
             _ if self.is_work(stage) && !is_claimed => {
                 self.halt = Some(halt);
@@ -161,18 +167,9 @@ impl Ledger {
                 );
                 self.warn("its nodes are not fully tagged", detail);
             }
-            _ if matches!(
-                error,
-                FleetError::Short { .. } | FleetError::Mistake(_) | FleetError::NameTaken(_)
-            ) =>
-            {
-                self.end_with(
-                    error,
-                    &[Stage::Undo, Stage::AwaitUndone, Stage::TellOfAbandoned, Stage::PruneFabric],
-                )
-            }
+            _ if is_verdict => self.end_with(error, UNDO),
             // Anything else says only that this run could not see, or that the nodes may be another's.
-            _ => self.end_with(error, &[Stage::TellOfAbandoned, Stage::PruneFabric]),
+            _ => self.end_with(error, LEAVE),
         }
         self.is_stored &= !is_whole || self.errors.is_empty();
     }
@@ -183,9 +180,8 @@ impl Ledger {
     }
 
     fn end_search(&mut self) {
-        while self.agenda.pop_front_if(|stage| !matches!(stage, Stage::LookAgain | Stage::Conclude)).is_some()
-        {
-        }
+        let end = self.agenda.iter().position(|stage| matches!(stage, Stage::LookAgain | Stage::Conclude));
+        self.agenda.drain(..end.unwrap_or(0));
     }
 
     fn put_first(&mut self, stages: &[Stage]) {

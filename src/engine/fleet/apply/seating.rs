@@ -12,8 +12,7 @@ use crate::fleet::entry::{Entry, Origin, Standing};
 /// A standing for each entry that waits for one.
 pub(super) fn seats(goal: &Goal<'_>, ledger: &Ledger) -> Vec<(String, Standing)> {
     let candidates = ledger.entries.values().filter(|entry| entry.standing == Standing::Fit).collect_vec();
-    let group =
-        |node: &Node| goal.spec.request.placement.group(&node.site, &node.zone.name, &node.instance_type);
+    let group = |node: &Node| node.group(goal.spec.request.placement);
     let sizes = candidates.iter().map(|entry| group(&entry.node)).counts();
     let largest = sizes.into_iter().map(|(group, size)| (size, group)).max().map(|(_, group)| group);
     let fleet = ledger.fleet();

@@ -65,10 +65,8 @@ impl Driver<'_> {
         let disowned = steps.terminate.values().filter(|node| fleet.is_disowned(node, seen));
         let spared = disowned.map(|node| node.id.clone()).collect_vec();
         if !spared.is_empty() {
-            return Err(FleetError::StalePlan {
-                change: "its tags were taken off instances".to_owned(),
-                spared,
-            });
+            let change = "its tags were taken off instances".to_owned();
+            return Err(FleetError::StalePlan { change, spared });
         }
         if !lost.is_empty() {
             let detail = format!("State lists {} until the next refresh. Plan again.", some_of(lost));
@@ -88,15 +86,8 @@ impl Driver<'_> {
             found.conflict.map_or(Ok(()), Err)?;
             closed = found.closed;
         }
-        let checked = preflight(
-            self.clouds,
-            self.goal.spec,
-            &need,
-            &ranking,
-            &closed,
-            &steps.terminate.values().collect_vec(),
-        )
-        .await;
+        let leaving = steps.terminate.values().collect_vec();
+        let checked = preflight(self.clouds, self.goal.spec, &need, &ranking, &closed, &leaving).await;
         checked.problems.into_iter().next().map(refuse).map_or(Ok(()), Err)?;
         if !checked.unchecked.is_empty() {
             self.ledger.warn(

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use itertools::Itertools;
-use model::cloud::{CloudError, CloudResult, Fault, Instance, LabelChange, Site, tag};
+use model::cloud::{CloudError, CloudResult, Fault, Instance, LabelChange, Site, Tags, tag};
 use model::text::some_of;
 use tokio::time::{Instant, sleep};
 
 use super::Driver;
-use crate::fleet::discover::{CONCURRENCY, observe};
+use crate::fleet::discover::{in_parallel, observe};
 use crate::fleet::waiting::{Grace, Lookout, polling};
 use crate::fleet::{FleetError, Node, node_name};
 use crate::survey::Clouds;
@@ -25,6 +24,13 @@ const PATIENCE: Duration = Duration::from_mins(1);
 type Batches<'a> = BTreeMap<(&'a Site, LabelChange), Vec<String>>;
 
 impl Driver<'_> {
+    /// The user's tags, and those that make an instance the fleet's.
+    pub(super) fn marked_tags(&self) -> Tags {
+        let marks = [(tag::NAME, &self.goal.spec.name), (tag::ID, &self.ledger.base.id)];
+        let marks = marks.map(|(key, value)| (key.to_owned(), value.clone()));
+        self.goal.spec.request.tags.clone().into_iter().chain(marks).collect()
+    }
+
     /// Sets what differs, and removes the user's earlier tags that are wanted no more.
     pub(super) async fn label(&mut self) -> Result<(), FleetError> {
         let fleet = self.ledger.fleet();
@@ -34,10 +40,8 @@ impl Driver<'_> {
             .iter()
             .flat_map(|it| it.request.tags.keys().chain(fleet.tags.keys()))
             .collect_vec();
-        let mut wanted = self.goal.spec.request.tags.clone();
-        let ours =
-            [(tag::NAME, self.goal.spec.name.as_str()), (tag::ID, &self.ledger.base.id), (tag::OWNED, OWNED)];
-        wanted.extend(ours.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let mut wanted = self.marked_tags();
+        wanted.insert(tag::OWNED.to_owned(), OWNED.to_owned());
         let tagging = |instance: &Instance| {
             let differing = wanted.iter().filter(|(key, value)| instance.tag(key) != Some(value));
             let unwanted = former_keys
@@ -140,10 +144,5 @@ async fn send(clouds: &Clouds, batches: Batches<'_>) -> CloudResult<()> {
             outcome => outcome,
         }
     });
-    stream::iter(calls.collect_vec())
-        .buffer_unordered(CONCURRENCY)
-        .collect::<Vec<_>>()
-        .await
-        .into_iter()
-        .collect()
+    in_parallel(calls.collect()).await
 }

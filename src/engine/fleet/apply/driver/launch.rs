@@ -22,6 +22,10 @@ const UNANSWERED_ATTEMPTS: u32 = 6;
 pub(super) const SETTLING_ATTEMPTS: u32 = 6;
 const THROTTLED_PATIENCE: Duration = Duration::from_mins(5);
 
+/// These answers come after the cloud has looked at the token, so they speak for earlier tries too.
+const VERDICTS: [Fault; 6] =
+    [Fault::Capacity, Fault::Quota, Fault::Unsupported, Fault::SubnetFull, Fault::Mistake, Fault::TokenSpent];
+
 /// Why a launch gave no instances.
 struct Miss {
     error: CloudError,
@@ -59,11 +63,8 @@ impl Driver<'_> {
         while let Some(subnet) = subnets.get(next) {
             self.now().may_continue()?;
             let accepted = self.ledger.held_count() - before;
-            let rest = Bid {
-                at_least: bid.at_least.saturating_sub(accepted).max(1),
-                at_most: bid.at_most - accepted,
-                ..bid
-            };
+            let at_least = bid.at_least.saturating_sub(accepted).max(1);
+            let rest = Bid { at_least, at_most: bid.at_most - accepted, ..bid };
             refusal = self.launch(offer, subnet.clone(), rest).await?;
             let leaving = self.ledger.leaving(|node| node.site == offer.site);
             match refusal.as_ref().map(|miss| miss.error.fault) {
@@ -134,10 +135,8 @@ impl Driver<'_> {
                 return None;
             }
             let outcome = run.send_in_time(cloud, launch).await;
-            stop.fetch_or(
-                outcome.as_ref().map_or(true, |instances| instances.len() < ranks.len()),
-                Ordering::Relaxed,
-            );
+            let is_whole = outcome.as_ref().is_ok_and(|instances| instances.len() >= ranks.len());
+            stop.fetch_or(!is_whole, Ordering::Relaxed);
             Some((*ranks, outcome))
         });
         let mut calls = calls.collect_vec().into_iter();
@@ -160,13 +159,8 @@ impl Driver<'_> {
 
     pub(super) fn template(&self, cloud: &dyn Cloud, offer: &Offer, subnet_id: Option<String>) -> Launch {
         let settings = self.goal.spec.request.settings_at(&offer.location);
-        let mut tags = self.goal.spec.request.tags.clone();
-        let ours = [
-            (tag::NAME, self.goal.spec.name.clone()),
-            (tag::ID, self.ledger.base.id.clone()),
-            (tag::SPEC, spec_hash(&settings)),
-        ];
-        tags.extend(ours.map(|(key, value)| (key.to_owned(), value)));
+        let mut tags = self.marked_tags();
+        tags.insert(tag::SPEC.to_owned(), spec_hash(&settings));
         if !self.goal.is_all_or_nothing() || cloud.tags_are_fixed(offer.market) {
             tags.insert(tag::OWNED.to_owned(), super::labels::OWNED.to_owned());
         }
@@ -210,17 +204,7 @@ impl Driver<'_> {
             };
             unanswered += u32::from(error.fault == Fault::Unanswered);
             settling += u32::from(error.fault == Fault::Settling);
-            // These answers come after the cloud has looked at the token, so they speak for earlier tries too.
-            let is_verdict = matches!(
-                error.fault,
-                Fault::Capacity
-                    | Fault::Quota
-                    | Fault::Unsupported
-                    | Fault::SubnetFull
-                    | Fault::Mistake
-                    | Fault::TokenSpent
-            );
-            let is_unsettled = unanswered > 0 && !is_verdict;
+            let is_unsettled = unanswered > 0 && !VERDICTS.contains(&error.fault);
             let has_patience =
                 unanswered < UNANSWERED_ATTEMPTS && settling < SETTLING_ATTEMPTS && Instant::now() < give_up;
             let goes_on = error.fault.is_transient()
