@@ -1,4 +1,4 @@
-//! The one place that knows which clouds there are.
+//! Connects to every cloud that there is.
 
 use std::sync::Arc;
 

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use engine::offers::{Request, listed_types};
 use itertools::Itertools;
-use model::catalog::{Catalog, Hardware, family_of};
+use model::catalog::{Catalog, CloudName, Hardware, family_of};
 use model::money::Money;
 use serde::Serialize;
 use serde_json::json;
@@ -33,7 +33,7 @@ pub struct Arguments {
     #[arg(value_name = "HARDWARE", value_parser = parse_wanted)]
     wanted: Vec<Wanted>,
     /// Only this cloud's types
-    #[arg(long, value_parser = ["aws", "oci"], ignore_case = true)]
+    #[arg(long, value_parser = CloudName::ALL.map(<&str>::from), ignore_case = true)]
     cloud: Option<String>,
     /// Print one JSON object
     #[arg(long)]
