@@ -43,7 +43,7 @@ impl Provider for Fixture {
     }
 
     async fn configure(&self, call: &Call, config: Value) -> Outcome<()> {
-        tracing::info!(target: "gpufleet::fixture", answer = 42, "from our crate");
+        tracing::info!(target: "gpufleet_fixture", answer = 42, "from our crate");
         tracing::error!(target: "aws_smithy_runtime", "from a dependency");
         if !config.is_wholly_known() {
             call.warn(Diagnostic::root("The label is unknown", ""));
