@@ -213,7 +213,7 @@ fn offer(place: &LocationFacts, zone: Zone, hardware: &Arc<Hardware>, market: Ma
         price: place.price(&hardware.name, market, &zone.name),
         quota: quota.map(|(quota, _)| quota.clone()),
         quota_use: quota.and_then(|(_, usage)| *usage),
-        location: Arc::new(place.location.clone()),
+        location: Arc::clone(&place.location),
         block: place.block,
         subnets: None,
         zone,

@@ -44,7 +44,7 @@ impl ReservationLookup {
 pub struct LocationFacts {
     /// Which `location` block it is. None for one of the provider's regions.
     pub block: Option<usize>,
-    pub location: Location,
+    pub location: Arc<Location>,
     pub site: Site,
     /// Why nothing can be said of it.
     pub out_of_reach: Option<CloudError>,
@@ -72,7 +72,7 @@ impl LocationFacts {
     pub fn new(block: Option<usize>, location: Location, site: Site) -> Self {
         Self {
             block,
-            location,
+            location: Arc::new(location),
             site,
             out_of_reach: None,
             types: Vec::new(),

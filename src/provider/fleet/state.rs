@@ -205,9 +205,9 @@ fn node_attributes(name: String, node: Option<&Node>, stored_cost: Option<f64>) 
 
 /// Sets the computed attributes of `value`, and leaves its arguments as they are.
 pub fn set_attributes(value: &mut Value, fleet: &Fleet, request: &Request) {
-    let stored = value.get("nodes").to_json();
+    let stored = value.get("nodes");
     let shown = |(rank, node): (&u32, &Option<Node>)| {
-        let stored_cost = stored[rank.to_string()]["hourly_cost"].as_f64();
+        let stored_cost = stored.get(&rank.to_string()).get("hourly_cost").to_json().as_f64();
         (rank.to_string(), node_attributes(node_name(&fleet.name, *rank), node.as_ref(), stored_cost))
     };
     let nodes: Vec<_> = fleet.nodes.iter().map(shown).collect();
