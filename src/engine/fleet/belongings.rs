@@ -12,6 +12,7 @@ use model::text::some_of;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::change::likeness;
 use super::fit::is_outdated;
 use super::waiting::{SETTLING_PATIENCE, pause};
 use super::{Fleet, FleetError, NodeState, Notice};
@@ -55,6 +56,11 @@ pub fn unaddressed(clouds: &Clouds, request: &Request, fleet: &Fleet) -> BTreeSe
             && (fleet.unaddressed.contains(&node.id) || !is_outdated(request, node))
     });
     lacking.map(|node| node.id.clone()).collect()
+}
+
+/// Whether an empty listing proves nothing: it may lag, and a node was launched with settings that are not known.
+pub(super) fn may_hide_belongings(request: &Request, fleet: &Fleet) -> bool {
+    fleet.all_nodes().unique_by(|node| likeness(node)).any(|node| is_outdated(request, node))
 }
 
 impl Estate<'_> {
@@ -234,7 +240,8 @@ pub(super) async fn review(
     let is_blind = !failures.is_empty();
     fleet.idle_belongings = idle.concat();
     let has_idle = !fleet.idle_belongings.is_empty();
-    fleet.has_belongings = has_idle || in_use.contains(&true) || (is_blind && fleet.has_belongings);
+    let may_hide_some = is_blind || may_hide_belongings(request, fleet);
+    fleet.has_belongings = has_idle || in_use.contains(&true) || (may_hide_some && fleet.has_belongings);
     fleet.needs_belongings = has_idle || owed.contains(&true) || (is_blind && fleet.needs_belongings);
     fleet.unaddressed = unaddressed(clouds, request, fleet);
     failures.pop()

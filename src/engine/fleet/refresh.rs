@@ -59,13 +59,14 @@ pub async fn refresh(
         seen.extend(observe_widely(clouds, &fleet, query, &elsewhere, &mut outages).await?);
     }
     // One look-up that failed at launch would otherwise keep a fleet with a cost cap from ever growing.
-    price(clouds, &fleet.hardware, fleet.nodes.values_mut().flatten().collect()).await;
+    let hardware = fleet.hardware.clone();
+    price(clouds, &hardware, fleet.all_nodes_mut().collect()).await;
     let strays = strays(&fleet, &seen);
     let (fitting, misfits) = sift(clouds, spec, &mut fleet, strays).await?;
     fleet.may_have_strays |= misfits.is_some();
     admit(clouds, &mut fleet, fitting.clone(), |_| true).await?;
-    let found = fleet.nodes.values_mut().flatten().chain(fleet.successors.iter_mut().map(|(_, node)| node));
-    found
+    fleet
+        .all_nodes_mut()
         .filter(|node| fitting.iter().any(|it| it.id == node.id))
         .for_each(|node| node.health.watch(spec, true));
     if spec.request.settings.rdma && !fitting.is_empty() {

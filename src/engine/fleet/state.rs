@@ -298,6 +298,10 @@ impl Fleet {
         self.held().map(|(_, node)| node).chain(self.successors.iter().map(|(_, node)| node))
     }
 
+    pub fn all_nodes_mut(&mut self) -> impl Iterator<Item = &mut Node> {
+        self.nodes.values_mut().flatten().chain(self.successors.iter_mut().map(|(_, node)| node))
+    }
+
     /// None when any node's price is unknown.
     pub fn hourly_cost(&self) -> Option<Money> {
         self.held().map(|(_, node)| node.hourly_cost).sum()

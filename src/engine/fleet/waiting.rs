@@ -62,6 +62,23 @@ pub(super) enum Grace {
     Tidying = 25,
 }
 
+impl Grace {
+    fn after_interruption(self) -> Duration {
+        Duration::from_secs(self as u64)
+    }
+
+    fn after_timeout(self) -> Duration {
+        2 * self.after_interruption()
+    }
+}
+
+#[must_use]
+pub(super) struct Suspension {
+    deadline: Instant,
+    began: Instant,
+    length: Duration,
+}
+
 /// The timeout and Ctrl-C of one run.
 #[derive(Clone)]
 pub(super) struct Limits {
@@ -84,6 +101,18 @@ impl Limits {
         !self.cancel.is_cancelled() && Instant::now() < self.deadline
     }
 
+    /// Allows a wait of `length` on top of the timeout, until [`Self::resume`].
+    pub fn suspend(&mut self, length: Duration) -> Suspension {
+        let suspension = Suspension { deadline: self.deadline, began: Instant::now(), length };
+        self.deadline = self.deadline.max(suspension.began) + length;
+        suspension
+    }
+
+    /// What a call that hung took beyond the wait counts against the timeout.
+    pub fn resume(&mut self, Suspension { deadline, began, length }: Suspension) {
+        self.deadline = deadline + began.elapsed().min(length + Grace::Work.after_timeout());
+    }
+
     /// Why the run is stopping.
     pub fn cause(&self) -> &'static str {
         if self.cancel.is_cancelled() { "the run was interrupted" } else { "time was up" }
@@ -95,15 +124,14 @@ impl Limits {
         grace: Grace,
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, E> {
-        let grace = Duration::from_secs(grace as u64);
         let interruption = async {
             self.cancel.cancelled().await;
-            sleep_until(*self.interrupted_at.get_or_init(Instant::now) + grace).await;
+            sleep_until(*self.interrupted_at.get_or_init(Instant::now) + grace.after_interruption()).await;
         };
         tokio::select! {
             biased;
             () = interruption => {}
-            () = sleep_until(self.deadline + 2 * grace) => {}
+            () = sleep_until(self.deadline + grace.after_timeout()) => {}
             outcome = Box::pin(work) => return outcome,
         }
         Err(FleetError::Overdue { cause: self.cause() }.into())

@@ -136,7 +136,10 @@ impl Ledger {
                 self.is_in_doubt = false;
                 // The offers were ranked for a place beside those nodes.
                 if self.round.take_if(|round| round.sought.is_none()).is_some() {
-                    self.put_first(&[Stage::Drain]);
+                    // What an interrupted apply left elsewhere is tried before anything is launched.
+                    let surplus = self.entries.values_mut().filter(|it| it.standing == Standing::Surplus);
+                    surplus.for_each(|entry| entry.standing = Standing::Fit);
+                    self.put_first(&[Stage::Drain, Stage::Seat, Stage::Start]);
                 }
             }
             Ground::Surplus => {
@@ -187,6 +190,8 @@ impl Ledger {
             Stage::AwaitUndone => tracing::debug!(%error, "could not watch the nodes terminate"),
             _ if self.is_work(stage) && !is_claimed => {
                 self.halt = Some(halt);
+                // No node is given back for a search that has just failed, or beside a launch that is in doubt.
+                self.agenda.retain(|stage| *stage != Stage::DropUnready);
                 self.end_search();
             }
             // The nodes would wait for their places, and be taken for silent. The next apply does both.

@@ -109,10 +109,12 @@ impl Ledger {
             );
         }
         if let Some((nodes, list)) = failed {
+            let most = goal.spec.max_replacements;
+            let cause = (self.replacements >= most).then(|| format!(", since `max_replacements` is {most}"));
             let detail = format!(
-                "{list}\n\nThey still run, and are billed, since `max_replacements` is {}. If all nodes say the same, mend the \
-                 image, the user data or the command. Then list them in `evict`.",
-                goal.spec.max_replacements
+                "{list}\n\nThey still run, and are billed{}. If all nodes say the same, mend the image, the user data or \
+                 the command. Then list them in `evict`.",
+                cause.unwrap_or_default()
             );
             self.complain(
                 goal,

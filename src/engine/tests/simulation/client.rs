@@ -385,6 +385,8 @@ impl Client<'_> {
         request.reservation_ids =
             fleet.held().filter_map(|(_, node)| node.reservation_id.clone()).unique().collect();
         request.settings.rdma = found.instances.iter().any(|instance| instance.rdma);
+        // The client reads what it has imported before it saves it.
+        let (fleet, _) = fleet::refresh(&self.clouds, &spec, fleet).await.map_err(failed)?;
         Ok(State { config: None, spec, fleet, tainted: false })
     }
 }

@@ -420,6 +420,9 @@ impl Cloud for FakeCloud {
                     return Err(Fault::Mistake);
                 }
                 machine.name = change.name.clone().unwrap_or(machine.name.clone());
+                if change.set.contains_key(tag::OWNED) && !machine.tags.contains_key(tag::OWNED) {
+                    machine.marked_in = Some(self.1.run);
+                }
                 machine.tags.retain(|key, _| !change.remove.contains(key));
                 machine.tags.extend(change.set.clone());
                 machine.notes.retain(|note, _| !change.notes.contains_key(note));

@@ -112,6 +112,8 @@ impl History {
             (quoted(last, "gpufleet sweep --fleet ", [' ', '\n']), quoted(last, "id = \"", ['"'; 2]));
         let refusals = last.errors.iter().filter(|error| error.contains("cannot adopt")).join("");
         self.config.adopt.retain(|id| !refusals.contains(id) && !refusals.contains("With them"));
+        let unready = quoted(last, "no working node is given up for them: ", ['.'; 2]);
+        self.config.evict.extend(unready.iter().flat_map(|ids| ids.split(", ")).map(str::to_owned));
         self.untag_copies();
         let says_plan_again = last.messages().any(|message| {
             message.contains("Plan again")

@@ -87,10 +87,8 @@ fn trace(seed: u64) -> String {
 fn assert_all_pass(seeds: impl Iterator<Item = u64> + Send) {
     let failures = spread(seeds, |seed| simulate(seed, None).0.err());
     let Some((first, _)) = failures.first() else { return };
-    let lines = failures
-        .iter()
-        .take(100)
-        .map(|(seed, it)| format!("seed {seed} breaks \"{}\": {}", it.rule, it.detail));
+    let lines =
+        failures.iter().map(|(seed, it)| format!("seed {seed} breaks \"{}\": {}", it.rule, it.detail));
     panic!(
         "{}\n\n{}\n\n{} failed. The trace above is the first one's. Replay it with GPUFLEET_SEEDS={first}",
         trace(*first),

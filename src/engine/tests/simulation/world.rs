@@ -85,6 +85,8 @@ pub struct Machine {
     pub token: String,
     /// The run that launched it, or the one that it is a true copy of. None for what is no fleet's of ours.
     pub run: Option<usize>,
+    /// The run that put `gpu-fleet:owned` on it after its launch.
+    pub marked_in: Option<usize>,
     pub is_protected: bool,
     /// It was there before the fleet, and has a `run` from when a state first held it.
     pub is_outsider: bool,
@@ -382,6 +384,7 @@ impl World {
             order: order.clone(),
             token: token.to_owned(),
             run,
+            marked_in: None,
             is_protected: false,
             name: order.name.clone(),
             tags: order.tags.clone(),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use model::cloud::Instance;
+use model::cloud::{Instance, Note};
 
 use super::Driver;
 use crate::fleet::adoption::{appraise, labels};
@@ -22,6 +22,8 @@ impl Driver<'_> {
         self.ledger.base.hardware.clone_from(&survivors.hardware);
         self.ledger.warnings.extend(appraisal.notice);
         for (rank, instance, node) in appraisal.adoptees {
+            // The apply that began to adopt it may have had other settings.
+            self.ledger.base.has_belongings |= instance.notes.contains_key(&Note::Adopted);
             self.ledger.invitations.push((rank, node.id.clone()));
             let entry = Entry { node, ..Entry::found(instance, Origin::Invited, Standing::Noted) };
             self.ledger.entries.insert(entry.node.id.clone(), entry);

@@ -7,7 +7,6 @@ use itertools::Itertools;
 use model::cloud::{Backoff, CloudResult};
 use model::node::{Verdict, verdict};
 use model::text::{counted, some_of};
-use tokio::time::Instant;
 
 use super::Driver;
 use crate::fleet::apply::action::Halt;
@@ -22,17 +21,15 @@ const REFUSED_POLLS: u32 = 5;
 impl Driver<'_> {
     /// The time that this takes comes on top of the run's timeout.
     pub(super) async fn await_ready(&mut self, may_replace: bool) -> Result<(), Halt> {
-        let (timeout, began) =
-            (self.goal.spec.check().map(|check| check.timeout).unwrap_or_default(), Instant::now());
+        let timeout = self.goal.spec.check().map(|check| check.timeout).unwrap_or_default();
         let hearing = Hearing { until: self.clouds.clock.after(timeout), last_lines: Vec::new(), swap: None };
         let unheard = self.ledger.pending().filter(|it| it.hearing.is_none()).map(|it| it.node.id.clone());
         for id in unheard.collect_vec() {
             self.ledger.amend(&id, |entry| entry.hearing = Some(hearing.clone()));
         }
-        let deadline = self.limits.deadline;
-        self.limits.deadline = deadline.max(began) + timeout;
+        let suspension = self.limits.suspend(timeout);
         let outcome = self.limits.clone().within(Grace::Work, self.listen(may_replace)).await;
-        self.limits.deadline = deadline + began.elapsed();
+        self.limits.resume(suspension);
         self.checkpoint();
         match outcome {
             // Those that were not heard are left to the next apply.

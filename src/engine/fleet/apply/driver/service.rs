@@ -99,10 +99,9 @@ impl Driver<'_> {
     /// Returns why each node that has had its time does not serve. That time comes on top of the run's timeout.
     async fn await_serving(&mut self, enrolment: &Enrolment) -> Result<HashMap<String, String>, Halt> {
         let patience = self.goal.spec.check().map_or(TIME_TO_SERVE, |check| check.timeout);
-        let (deadline, began) = (self.limits.deadline, Instant::now());
-        self.limits.deadline = deadline.max(began) + patience;
-        let outcome = self.limits.within(Grace::Work, self.watch_targets(enrolment, began + patience)).await;
-        self.limits.deadline = deadline + began.elapsed();
+        let (suspension, give_up) = (self.limits.suspend(patience), Instant::now() + patience);
+        let outcome = self.limits.within(Grace::Work, self.watch_targets(enrolment, give_up)).await;
+        self.limits.resume(suspension);
         outcome
     }
 

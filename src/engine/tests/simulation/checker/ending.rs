@@ -7,7 +7,7 @@ use super::*;
 use crate::belongings::Chattel;
 use crate::client::{Command, Plan};
 use crate::config::Config;
-use crate::geography::{HIGHEST_PRICE, Region};
+use crate::geography::{HIGHEST_PRICE, Region, ZONES};
 use crate::world::{Group, NEVER};
 
 /// Whether the configuration can be met beside whatever is running, given room for all. False when in doubt.
@@ -111,6 +111,14 @@ pub fn nothing_remains(world: &World, runs: &[Run]) -> Verdict {
         .find(|chattel| is_sought || chattel.holder.as_ref().is_some_and(was_in_state));
     // LIMIT: a fleet that no longer asks for any takes a denied look for none.
     let idle = idle.filter(|_| is_sought || runs.iter().all(|run| run.weather.denied != Some("chattels")));
+    // LIMIT: the client withholds from a tainted fleet's destroy where its nodes that are gone have been.
+    let is_forgotten = |region: Region| {
+        let mut tainted = runs.iter().filter_map(|run| run.before.as_ref()).filter(|state| state.tainted);
+        tainted.any(|state| {
+            state.config.as_ref().is_some_and(|it| !ZONES.iter().any(|zone| it.allows(region, *zone)))
+        })
+    };
+    let idle = idle.filter(|chattel| !is_forgotten(chattel.region));
     require(idle.is_none(), BELONGINGS, || format!("{idle:?} outlives the fleet"))?;
     let left =
         world.groups.iter().find(|group| !world.is_in_use(group) && !group_was_reported(world, group, runs));
@@ -131,9 +139,10 @@ impl Case<'_> {
             self.events.iter().any(|(_, event)| matches!(event, Event::Write(what) if *what == made))
         };
         let is_needed = |group: &Group| {
-            self.world
-                .ours()
-                .any(|it| it.order.on_fabric && (it.order.rack.0, it.order.rack.1) == (group.1, group.2))
+            // The destroy of a finished fleet removes all the groups of its name in its region.
+            let is_heir =
+                |it: &Machine| it.order.rack.1 == group.2 || it.tags.contains_key("gpu-fleet:owned");
+            self.world.ours().any(|it| it.order.on_fabric && it.order.rack.0 == group.1 && is_heir(it))
         };
         let mut made = self.world.groups.iter().filter(is_new);
         let left = made.find(|group| !is_needed(group) && !group_was_reported(self.world, group, self.runs));

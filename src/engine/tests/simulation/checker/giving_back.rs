@@ -1,5 +1,6 @@
 //! The five rules by which nothing is given back by mistake.
 
+use itertools::iproduct;
 use model::cloud::Fault;
 
 use super::*;
@@ -117,6 +118,12 @@ impl Case<'_> {
         require(self.prior().is_some(), BLINDNESS, || "an outage elsewhere failed the refresh".to_owned())?;
         let named = match &self.run.plan {
             _ if self.says("out of date") => return Ok(()),
+            // With nowhere to launch, an eviction must leave `min_node_count` nodes.
+            Some(Plan::Update { fleet, .. })
+                if fleet.held_count() < self.run.config.least() && self.says("not known to work") =>
+            {
+                return Ok(());
+            }
             Some(Plan::Update { terminates, launches: false, .. })
                 if self.run.config.timeout_seconds.is_none() =>
             {
@@ -140,7 +147,7 @@ impl Case<'_> {
             (Some(Plan::Update { fleet, .. }), _) => {
                 // LIMIT: a death that listings do not show yet stops nothing.
                 let is_listed_dead = |it: &Machine| it.is_listed_at(applied) && it.ends + it.lag <= applied;
-                let lost = ids_in(fleet).into_iter().find(|id| is_listed_dead(self.world.machine(id)));
+                let lost = ids_in(fleet).into_iter().filter(|id| is_listed_dead(self.world.machine(id)));
                 let is_succeeded = |id: &String| {
                     self.world.machines.iter().any(|it| it.order.predecessor.as_ref() == Some(id))
                 };
@@ -148,9 +155,14 @@ impl Case<'_> {
                     held.contains(&it.id) && !self.evicted().contains(&it.id) && !is_succeeded(&it.id)
                 };
                 let needed = self.terminations().map(|(_, machine)| machine).filter(|it| is_needed(it));
-                let needed = needed.map(|it| &it.id).next();
-                require(lost.is_none() || needed.is_none(), PLANNED_WORLD, || {
-                    format!("{needed:?} went, although {lost:?} was lost since the plan")
+                let needed: Vec<_> = needed.map(|it| &it.id).collect();
+                // An earlier batch has made up for it.
+                let is_made_up = |lost: &String, needed: &String| {
+                    self.renewal_of(lost).zip(self.renewal_of(needed)).is_some_and(|(a, b)| a.batch < b.batch)
+                };
+                let harm = iproduct!(lost, needed).find(|(lost, needed)| !is_made_up(lost, needed));
+                require(harm.is_none(), PLANNED_WORLD, || {
+                    format!("of {harm:?}, the second went although the first was lost since the plan")
                 })
             }
             (Some(Plan::Destroy), Some(prior)) if !self.run.killed => {

@@ -136,6 +136,7 @@ impl Case<'_> {
             let mut members = self.world.machines.iter().filter(|it| it.tag("gpu-fleet:id") == fleet_id);
             let is_others = machine.run.is_none()
                 || (machine.tags.contains_key("gpu-fleet:owned")
+                    && machine.marked_in != Some(self.runs.len() - 1)
                     && (!machine.has_fixed_tags() || members.all(Machine::has_fixed_tags))
                     && !self.is_new(machine)
                     && self.prior().is_none_or(|prior| prior.fleet.id != fleet_id));

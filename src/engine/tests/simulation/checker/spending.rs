@@ -43,7 +43,8 @@ impl Case<'_> {
         let checks = [
             ("market", is_in_market || (ran_on && config.markets.contains(&Market::OnDemand))),
             ("type", wants(self.world, config, kind, order.reservation.is_some())),
-            ("place", config.allows(region, zone)),
+            // Without locations, what runs beside the fleet's nodes is in place.
+            ("place", config.allows(region, zone) || (is_past && config.places.is_empty())),
             (
                 "settings",
                 (order.disk_gb, order.has_extras, order.on_fabric)
@@ -114,7 +115,11 @@ impl Case<'_> {
             && config.adopt.is_empty()
             && live.iter().all(|booking| booking.begins > time)
             && live.iter().any(|booking| could_hold_all(self.world, config, booking))
-            && self.world.ours().all(|machine| self.is_new(machine))
+            && self
+                .world
+                .machines
+                .iter()
+                .all(|it| it.run.is_none() || !it.is_alive_at(time) || self.is_new(it))
     }
 
     pub(super) fn tokens_are_sound(&self) -> Verdict {

@@ -1,6 +1,7 @@
 //! Launches and terminations whose outcome is in doubt.
 
 use super::*;
+use crate::renewal::BAD_IMAGE;
 
 #[test]
 fn a_create_does_not_succeed_with_a_node_that_it_terminated() {
@@ -84,6 +85,35 @@ fn an_eviction_is_checked_when_the_launch_is_for_another_rank() {
         it.apply().await?;
         assert!(it.said("none is given back"));
         assert_eq!(it.alive(), ["i-001"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn no_node_is_replaced_beside_a_launch_that_is_in_doubt() {
+    let (places, image) = (vec![(Region::East, None)], Some(BAD_IMAGE));
+    pin(Config { places, image, readiness: Some(1), min: Some(1), ..Config::plain(1) }, async |it| {
+        it.leave_a_stray().await?;
+        (it.config.count, it.world().lag) = (2, 100 * SECOND);
+        it.apply_with(&[(FROM_THE_START, Mishap::Deafness)]).await?;
+        assert!(it.said("no clear answer") && it.said("failed `readiness`"));
+        assert_eq!(it.alive(), ["i-001", "i-002"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_call_that_hangs_during_the_check_does_not_double_the_timeout() {
+    let (places, timeout_seconds) = (vec![(Region::North, None)], Some(100));
+    pin(Config { places, timeout_seconds, readiness: Some(0), ..Config::plain(0) }, async |it| {
+        it.apply().await?;
+        it.config.count = 2;
+        it.apply_with(&[
+            (after_write(1), Mishap::Outage("launch", Fault::Credentials)),
+            (after_write(2), Mishap::Hang("list")),
+        ])
+        .await?;
+        assert!(it.said("did not wait for 1 node"));
         Ok(())
     });
 }

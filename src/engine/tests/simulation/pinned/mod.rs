@@ -3,6 +3,7 @@
 //! Each begins in a roomy world, where nothing happens by chance and the fleet's machines are `i-001` onwards.
 //! It asserts that it reaches the situation that it names, and then ends as a generated one does.
 
+mod belongings;
 mod groups;
 mod launches;
 mod prices;

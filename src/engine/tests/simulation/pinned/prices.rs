@@ -34,3 +34,15 @@ fn a_stopped_node_of_a_forgotten_reservation_gets_a_price() {
         Ok(())
     });
 }
+
+#[test]
+fn a_successor_whose_price_could_not_be_read_gets_one() {
+    pin(Config { places: vec![(Region::East, None)], rolls: true, ..Config::plain(1) }, async |it| {
+        it.apply().await?;
+        it.config.image = Some("newer");
+        let no_prices = (FROM_THE_START, Mishap::Outage("prices", Fault::Unanswered));
+        it.apply_with(&[no_prices, (after_write(1), Mishap::CtrlC)]).await?;
+        assert_eq!(it.state.as_ref().unwrap().fleet.successors[0].1.hourly_cost, None);
+        Ok(())
+    });
+}

@@ -100,3 +100,20 @@ fn a_create_that_finds_its_name_taken_keeps_no_node_of_its_own() {
         Ok(())
     });
 }
+
+#[test]
+fn what_was_left_in_another_zone_is_tried_before_a_launch() {
+    pin(Config::plain(1), async |it| {
+        it.world().lag = 100 * SECOND;
+        it.world().stock.extend([(EAST_A, 1), (Rack(Region::East, 'b', Kind::EightH100), 1)]);
+        it.leave_a_stray().await?;
+        it.apply_with(&[(after_write(2), Mishap::Kill)]).await?;
+        it.pass_time(100 * SECOND).await;
+        it.world().stock.insert(EAST_A, 3);
+        it.config.count = 2;
+        it.apply().await?;
+        assert!(it.said("1 node was too few"));
+        assert_eq!(it.alive(), ["i-001", "i-003"]);
+        Ok(())
+    });
+}

@@ -42,19 +42,3 @@ fn a_reservation_is_not_over_because_an_unverified_account_lacks_it() {
         Ok(())
     });
 }
-
-#[test]
-fn replacing_a_tainted_fleet_releases_the_address_of_a_node_that_is_gone() {
-    pin(Config { rdma: true, has_extras: true, ..Config::plain(1) }, async |it| {
-        it.apply().await?;
-        it.config.has_extras = false;
-        it.apply().await?;
-        it.state.iter_mut().for_each(|state| state.tainted = true);
-        Deed::Preempt("i-001".into()).commit(&mut it.world());
-        it.pass_time(600 * SECOND).await;
-        assert_eq!(it.world().chattels.len(), 1);
-        it.apply().await?;
-        assert_eq!(it.world().chattels.len(), 0);
-        Ok(())
-    });
-}
