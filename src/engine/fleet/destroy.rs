@@ -106,7 +106,7 @@ async fn take_down(
     warnings.extend(settlement.remains(&fleet.name));
     settlement.failure.map_or(Ok(()), Err)?;
     if spec.request.settings.rdma
-        && !remove_fabric(clouds, &fleet.name, &sites, None, &dismissed, &limits.cancel).await?
+        && !remove_fabric(clouds, fleet, &sites, None, &dismissed, &limits.cancel).await?
     {
         let detail =
             "Nodes that no state holds are using them. They cost nothing, and carry the tag gpu-fleet:name.";

@@ -189,6 +189,7 @@ fn note_labels(
             };
         }
     }
+    // After an update that changed the tags of some nodes only, the drift may be just what the configuration says.
+    fleet.needs_labels = needs_labels || (fleet.needs_labels && tags != fleet.tags);
     fleet.tags = tags;
-    fleet.needs_labels = needs_labels;
 }

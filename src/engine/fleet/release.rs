@@ -120,7 +120,7 @@ pub(super) async fn await_gone(
 /// other state holds, so that no other destroy will remove it.
 pub(super) async fn remove_fabric(
     clouds: &Clouds,
-    fleet_name: &str,
+    fleet: &Fleet,
     sites: &[Site],
     keep: Option<&Instance>,
     dismissed: &BTreeSet<String>,
@@ -132,12 +132,12 @@ pub(super) async fn remove_fabric(
         let keep = keep.filter(|instance| instance.site == *site);
         let mut backoff = polling();
         loop {
-            let error = match cloud.remove_fabric(site, fleet_name, keep).await {
+            let error = match cloud.remove_fabric(site, &fleet.name, keep).await {
                 Err(error) if matches!(error.fault, Fault::Settling | Fault::Denied) => error,
                 Err(error) if error.fault == Fault::RegionClosed => return Ok(true),
                 outcome => return outcome.map(|()| true),
             };
-            let namesakes = cloud.instances(site, InstanceQuery::FleetName(fleet_name)).await;
+            let namesakes = cloud.instances(site, InstanceQuery::FleetName(&fleet.name)).await;
             if error.fault == Fault::Denied {
                 // Nothing is launched, and so nothing is made, where the account may not even look.
                 return if namesakes.is_err_and(|it| it.fault == Fault::Denied) {
@@ -154,7 +154,9 @@ pub(super) async fn remove_fabric(
             };
             let users = namesakes?.into_iter().filter(is_other_user).collect_vec();
             if !users.is_empty() {
-                return Ok(users.iter().all(|user| user.tag(tag::OWNED).is_some()));
+                return Ok(users
+                    .iter()
+                    .all(|user| user.tag(tag::OWNED).is_some() && !fleet.is_marked_on(user)));
             }
             if !pause(backoff.next_pause(), give_up, cancel).await {
                 return Err(error);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::likeness;
 use super::fit::{is_in_market, is_outdated, misfit, settings_for};
-use super::{Fleet, Node, OnChange, Readiness, Spec, Steps, spec_hash};
+use super::{Fleet, Node, NodeState, OnChange, Readiness, Spec, Steps, spec_hash};
 
 /// Why `terminate_first` is passed over.
 pub(super) const NOT_A_LIMIT: &str = "It follows another method only when a full reservation, a quota or \
@@ -123,6 +123,7 @@ pub(super) fn plan(
     let rollout = spec.rollout.clone().unwrap_or_default();
     let could_be_launched = |node: &Node| {
         !is_outdated(&spec.request, node)
+            && node.state != NodeState::Stopped
             && !spec.evict.contains(&node.id)
             && is_in_market(&spec.request, node)
             && misfit(catalog, &spec.request, node, fleet.hardware.get(&node.instance_type)).is_none()

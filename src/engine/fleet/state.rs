@@ -35,7 +35,7 @@ pub struct Fleet {
     pub accounts: BTreeMap<CloudName, String>,
     /// Wherever the last apply could have launched.
     pub sites: BTreeSet<Site>,
-    /// A node lacks its name or one of our tags.
+    /// A node lacks its name, one of our tags, or a change of the user's.
     pub needs_labels: bool,
     /// It may have Elastic IPs or data volumes, whatever its settings now say.
     pub has_belongings: bool,
@@ -164,13 +164,16 @@ impl Node {
         let tagged =
             instance.tag(tag::SPEC).filter(|it| has_other_image || is_swap_mark(it) || self.is_mid_swap());
         let Some(hash) = tagged.filter(|hash| Some(*hash) != self.settings_hash.as_deref()) else { return };
-        // A hash is put back only on a node that is ready.
-        if has_other_image || self.is_mid_swap() {
-            let is_checked = self.health.readiness.as_ref().is_some_and(|it| *it != Readiness::Unchecked);
-            let unheard = || Readiness::Silent("It was being re-imaged when an apply ended".to_owned());
-            if is_checked && !instance.notes.contains_key(&Note::Failure) {
-                self.health.readiness = Some(if is_swap_mark(hash) { unheard() } else { Readiness::Ready });
-            }
+        let is_checked = self.health.readiness.as_ref().is_some_and(|it| *it != Readiness::Unchecked);
+        if is_checked {
+            self.health.readiness = Some(match instance.notes.get(&Note::Failure) {
+                Some(reason) => Readiness::Failed(reason.clone()),
+                None if is_swap_mark(hash) => {
+                    Readiness::Silent("It was being re-imaged when an apply ended".to_owned())
+                }
+                // A hash is put back only on a node that is ready.
+                None => Readiness::Ready,
+            });
         }
         self.settings_hash = Some(hash.to_owned());
     }

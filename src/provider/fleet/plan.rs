@@ -324,7 +324,8 @@ impl Planner<'_> {
             self.call.warn(diagnostic(Notice::about(&survivors.name, "waits for its nodes' checks", detail)));
         }
         if survivors.needs_labels && self.settings.checks != Checks::Off {
-            let detail = "A node's name or place, or one of its gpu-fleet or defined tags, is not as it should be. The apply sets them.";
+            let detail =
+                "A node's name or place, or one of its tags, is not as it should be. The apply sets them.";
             self.call.warn(diagnostic(Notice::about(&survivors.name, "restores names and tags", detail)));
         }
         let tell = |summary: &str, detail| {

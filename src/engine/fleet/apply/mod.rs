@@ -68,5 +68,7 @@ pub async fn update(
     renewals: Renewals,
 ) -> Applied {
     let id = if fleet.has_id() { fleet.id.clone() } else { context.fleet_id() };
-    run(context, Some(before), spec, Fleet { id, is_as_imported: false, ..fleet }, renewals).await
+    let needs_labels = fleet.needs_labels || fleet.tags != spec.request.tags;
+    run(context, Some(before), spec, Fleet { id, needs_labels, is_as_imported: false, ..fleet }, renewals)
+        .await
 }

@@ -12,7 +12,7 @@ use gpufleet_engine::survey::Clouds;
 use itertools::Itertools;
 use model::catalog::{Catalog, CloudName};
 use model::clock::Clock;
-use model::cloud::{Cloud, InstanceQuery};
+use model::cloud::{Cloud, InstanceQuery, Note};
 
 use crate::cloud::FakeCloud;
 use crate::config::Config;
@@ -351,15 +351,19 @@ impl Client<'_> {
         let search = fleet::find(&self.clouds, &[region.site()], InstanceQuery::FleetName(name))
             .await
             .map_err(failed)?;
-        let [mut found] = <[DiscoveredFleet; 1]>::try_from(DiscoveredFleet::group(search.instances))
-            .map_err(|all| {
-                let unfinished = all.iter().filter(|found| !found.is_finished());
-                format!(
-                    "{} fleets have the name. {}",
-                    all.len(),
-                    unfinished.map(DiscoveredFleet::sweep_command).join("\n")
-                )
-            })?;
+        // No sweep removes what an interrupted apply was adopting, so the user names the other fleet by its ID.
+        let mut all = DiscoveredFleet::group(search.instances);
+        all.retain(|it| {
+            it.is_finished() || it.instances.iter().any(|it| !it.notes.contains_key(&Note::Adopted))
+        });
+        let [mut found] = <[DiscoveredFleet; 1]>::try_from(all).map_err(|all| {
+            let unfinished = all.iter().filter(|found| !found.is_finished());
+            format!(
+                "{} fleets have the name. {}",
+                all.len(),
+                unfinished.map(DiscoveredFleet::sweep_command).join("\n")
+            )
+        })?;
         let others =
             Region::DEFAULTS.into_iter().filter(|other| *other != region).map(Region::site).collect_vec();
         let elsewhere =

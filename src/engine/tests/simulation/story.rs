@@ -56,8 +56,7 @@ impl Story<'_> {
         self.history.pass_time(SECOND).await;
         let mut weather = Weather::random(&mut dice);
         self.spite.worsen(&mut weather);
-        // With no state, another account is simply another place to create a fleet.
-        weather.other_account &= self.history.state.is_some();
+        weather.other_account &= self.knows_accounts();
         let mut habits = Habits {
             skips_refresh: dice.percent(8),
             delay: Duration::from_secs(dice.pick(&[0, 0, 0, 0, 10, 400])),
@@ -68,7 +67,14 @@ impl Story<'_> {
         let is_foreign = |id: &str| self.history.state.as_ref().is_some_and(|state| state.fleet.id != id);
         habits.skips_refresh &=
             !self.history.world().ours().any(|machine| is_foreign(machine.tag("gpu-fleet:id")));
-        // LIMIT: while a node that no state holds is not listed yet, the only run is one retry of the
+        // LIMIT: and without the look at how far a re-image has got.
+        let mut nodes = self.history.state.iter().flat_map(|state| state.fleet.all_nodes());
+        habits.skips_refresh &= nodes.all(|node| {
+            node.settings_hash.as_deref()
+                == Some(self.history.world().machine(&node.id).tag("gpu-fleet:spec"))
+        });
+        drop(nodes);
+        // LIMIT: while a node or address that no state holds is not listed yet, the only run is one retry of the
         // same configuration.
         let is_hasty = self.has_unlisted_strays() && !self.was_hasty && dice.percent(70);
         self.was_hasty = is_hasty;
@@ -96,6 +102,7 @@ impl Story<'_> {
         let History { config, world, state, is_unfinished, .. } = &mut *self.history;
         self.changes.edit(config, &mut world.lock().unwrap(), state.as_ref(), *is_unfinished);
         self.spite.meddle(&mut self.history.world.lock().unwrap(), self.history.state.as_ref(), &mut habits);
+        weather.other_account &= self.knows_accounts();
         // LIMIT: a destroy is not told of the configuration that an unfinished apply had.
         let destroys = dice.percent(8) && !self.history.is_unfinished;
         self.history.run(if destroys { Command::Destroy } else { Command::Apply }, weather, habits).await
@@ -104,6 +111,16 @@ impl Story<'_> {
     fn has_unlisted_strays(&self) -> bool {
         let (world, held) = (self.history.world(), held_ids(self.history.state.as_ref()));
         world.ours().any(|machine| !machine.is_listed_at(world.now()) && !held.contains(&machine.id))
+            || (self.history.is_unfinished && world.chattels.iter().any(|it| it.listed_from > world.now()))
+    }
+
+    /// On a cloud where state knows no account, another one is simply another place to launch.
+    fn knows_accounts(&self) -> bool {
+        let History { state, config, .. } = &*self.history;
+        let reserved = config.reservations.iter().map(|id| self.history.world().booking(id).rack.0);
+        let regions = config.places.iter().map(|place| place.0).chain(reserved);
+        let mut regions = regions.chain(Region::DEFAULTS.into_iter().filter(|_| config.places.is_empty()));
+        state.as_ref().is_some_and(|state| regions.all(|it| state.fleet.accounts.contains_key(&it.cloud())))
     }
 
     /// What happens to the clouds between runs.

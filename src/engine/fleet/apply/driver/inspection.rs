@@ -35,6 +35,10 @@ impl Driver<'_> {
         let old_places = self.clouds.places(&before.request.locations).await.unwrap_or_default();
         self.ledger.base.sites.extend(sites_of(&old_places));
         let sites = self.ledger.base.sites.iter().cloned().collect_vec();
+        // State is about to lose the settings that say so.
+        let mut clouds = sites.iter().filter_map(|site| self.clouds.cloud(site.cloud).ok());
+        self.ledger.base.has_belongings |=
+            clouds.any(|it| it.belongings().come_with(&before.request.settings));
         let query = InstanceQuery::FleetId(&fleet.id);
         let seen = observe_widely(self.clouds, &fleet, query, &sites, &mut self.outages).await?;
         for instance in seen.values() {

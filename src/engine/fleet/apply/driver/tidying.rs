@@ -75,13 +75,7 @@ impl Driver<'_> {
     }
 
     pub(super) async fn settle_belongings(&mut self) {
-        let (mut fleet, request) =
-            (self.ledger.fleet_ahead(), resolved(&self.goal.spec.request, &self.places));
-        let had_any = |site: &Site| {
-            let terms = self.goal.before.zip(self.clouds.cloud(site.cloud).ok());
-            terms.is_some_and(|(before, cloud)| cloud.belongings().come_with(&before.request.settings))
-        };
-        fleet.has_belongings |= fleet.sites.iter().any(had_any);
+        let (fleet, request) = (self.ledger.fleet_ahead(), resolved(&self.goal.spec.request, &self.places));
         // The nodes of a create that has failed are owed nothing.
         let seen =
             self.ledger.seated().filter(|_| self.ledger.is_stored).filter_map(|entry| entry.seen.clone());
@@ -152,8 +146,7 @@ impl Driver<'_> {
         }
         let sites = self.outages.others(ledger.base.sites.iter().cloned());
         let dismissed = ledger.dismissed();
-        let removal =
-            remove_fabric(self.clouds, &self.goal.spec.name, &sites, keep, &dismissed, self.context.cancel);
+        let removal = remove_fabric(self.clouds, &ledger.base, &sites, keep, &dismissed, self.context.cancel);
         let error = match self.limits.within(Grace::Release, removal).await {
             Ok(true) => return true,
             Ok(false) => "Nodes that no state holds are using them.".to_owned(),

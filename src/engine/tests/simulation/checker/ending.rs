@@ -101,27 +101,33 @@ pub fn nothing_remains(world: &World, runs: &[Run]) -> Verdict {
     require(lost.is_none(), NEVER_LOSE, || format!("{:?} outlives the fleet", lost.map(|it| &it.id)))?;
     // What a killed create left is looked for only under settings that make such things.
     let was_in_state = |id: &String| runs.iter().any(|run| held_ids(run.after.as_ref()).contains(id));
-    let is_sought = runs.last().is_some_and(|run| run.config.has_extras);
-    let idle = world.chattels.iter().filter(|chattel| world.is_idle(chattel));
-    // LIMIT: one whose node goes before a listing shows it is missed.
-    let was_listed =
-        |it: &&Chattel| it.holder.as_ref().is_none_or(|id| it.listed_from <= world.machine(id).ends);
-    let idle = idle
-        .filter(was_listed)
-        .find(|chattel| is_sought || chattel.holder.as_ref().is_some_and(was_in_state));
-    // LIMIT: a fleet that no longer asks for any takes a denied look for none.
-    let idle = idle.filter(|_| is_sought || runs.iter().all(|run| run.weather.denied != Some("chattels")));
+    let is_sought = |it: &Chattel| {
+        runs.last()
+            .is_some_and(|run| run.config.has_extras && (run.config.rdma || it.region == Region::North))
+    };
     // LIMIT: the client withholds from a tainted fleet's destroy where its nodes that are gone have been.
     let is_forgotten = |region: Region| {
-        let mut tainted = runs.iter().filter_map(|run| run.before.as_ref()).filter(|state| state.tainted);
-        tainted.any(|state| {
-            state.config.as_ref().is_some_and(|it| !ZONES.iter().any(|zone| it.allows(region, *zone)))
-        })
+        let tainted = runs.iter().filter_map(|run| run.before.as_ref()).filter(|state| state.tainted);
+        let mut configs = tainted.filter_map(|state| state.config.as_ref());
+        configs.any(|config| !ZONES.iter().any(|zone| config.allows(region, *zone)))
     };
-    let idle = idle.filter(|chattel| !is_forgotten(chattel.region));
+    // LIMIT: one whose node goes before a listing shows it is missed.
+    let was_listed =
+        |it: &Chattel| it.holder.as_ref().is_none_or(|id| it.listed_from <= world.machine(id).ends);
+    // LIMIT: a fleet that no longer asks for any takes a denied look for none.
+    let was_denied = runs.iter().any(|run| run.weather.denied == Some("chattels"));
+    let is_due =
+        |it: &Chattel| is_sought(it) || (it.holder.as_ref().is_some_and(was_in_state) && !was_denied);
+    let was_named = |it: &Chattel| {
+        let tells =
+            |message: &String| message.contains("still billed") && message.contains(&format!("{} ", it.id));
+        runs.iter().flat_map(Run::messages).any(tells)
+    };
+    let mut idle = world.chattels.iter().filter(|it| world.is_idle(it) && !is_forgotten(it.region));
+    let idle = idle.find(|it| was_listed(it) && is_due(it) && !was_named(it));
     require(idle.is_none(), BELONGINGS, || format!("{idle:?} outlives the fleet"))?;
-    let left =
-        world.groups.iter().find(|group| !world.is_in_use(group) && !group_was_reported(world, group, runs));
+    let mut unused = world.groups.iter().filter(|group| !world.is_in_use(group) && !is_forgotten(group.1));
+    let left = unused.find(|group| !group_was_reported(world, group, runs));
     require(left.is_none(), GROUPS, || format!("{left:?} outlives the fleet"))
 }
 

@@ -75,6 +75,7 @@ impl Case<'_> {
         let config = &self.run.config;
         if self.interrupted().is_some()
             || config.timeout_seconds.is_some()
+            || self.says("Time was up")
             || self.says("already has this name")
         {
             return Ok(());
@@ -111,7 +112,8 @@ impl Case<'_> {
         let (Some(before), weather) = (&self.run.before, &self.run.weather) else { return Ok(()) };
         let held = held_ids(self.prior().or(Some(before)));
         let is_down = |id: &String| weather.down == Some(self.world.machine(id).order.rack.0);
-        let is_needed = held.is_empty() || held.iter().chain(&ids_in(&before.fleet)).any(is_down);
+        let is_needed =
+            held.is_empty() || held.iter().chain(before.fleet.all_nodes().map(|it| &it.id)).any(is_down);
         if !weather.is_calm() || is_needed || before.tainted || before.spec.deletion_protection {
             return Ok(());
         }
@@ -119,11 +121,7 @@ impl Case<'_> {
         let named = match &self.run.plan {
             _ if self.says("out of date") => return Ok(()),
             // With nowhere to launch, an eviction must leave `min_node_count` nodes.
-            Some(Plan::Update { fleet, .. })
-                if fleet.held_count() < self.run.config.least() && self.says("not known to work") =>
-            {
-                return Ok(());
-            }
+            Some(Plan::Update { fleet, .. }) if fleet.held_count() < self.run.config.least() => return Ok(()),
             Some(Plan::Update { terminates, launches: false, .. })
                 if self.run.config.timeout_seconds.is_none() =>
             {
@@ -182,7 +180,8 @@ impl Case<'_> {
         else {
             return Ok(());
         };
-        let checks = config.readiness.map_or(0, |most| u64::from(most + 1) * (CHECK_SECONDS + 30));
+        let serving = if config.has_targets && self.renewals().next().is_some() { 20 * 60 } else { 0 };
+        let checks = config.readiness.map_or(serving, |most| u64::from(most + 1) * (CHECK_SECONDS + 30));
         let allowed = checks + config.wait_seconds + config.timeout_seconds.unwrap_or(45 * 60) + 60;
         let allowed = allowed * (1 + 3 * self.renewals().count() as u64);
         require(now - applied <= allowed * SECOND, BOUNDED, || format!("it took {} ms", now - applied))

@@ -243,7 +243,8 @@ impl Case<'_> {
         let was_emptied = |it: &&Machine| {
             it.order.is_checked
                 && ((self.began()..=self.world.now()).contains(&it.ends)
-                    || self.terminated().any(|id| *id == it.id))
+                    || self.terminated().any(|id| *id == it.id)
+                    || (self.may_replace(it) && self.says(&it.id)))
                 && it.ends >= it.runs_from
         };
         let emptied = self.world.machines.iter().filter(was_emptied).count();

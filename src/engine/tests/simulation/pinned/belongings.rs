@@ -47,3 +47,16 @@ fn the_address_that_a_killed_adoption_gave_is_not_forgotten() {
         it.apply().await
     });
 }
+
+#[test]
+fn an_address_is_not_forgotten_by_an_update_that_fails_early() {
+    pin(with_addresses(), async |it| {
+        it.world().lag = 100 * SECOND;
+        it.apply().await?;
+        Deed::Protect("i-001".into()).commit(&mut it.world());
+        (it.config.has_extras, it.config.count) = (false, 0);
+        it.apply().await?;
+        assert!(it.said("could not terminate"));
+        Ok(())
+    });
+}

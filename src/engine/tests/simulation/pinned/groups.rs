@@ -1,6 +1,7 @@
 //! The groups that RDMA fleets make.
 
 use super::*;
+use crate::spite::Deed;
 
 /// Tries one zone in the east, and then one in the west.
 fn on_fabric(count: u32) -> Config {
@@ -62,6 +63,18 @@ fn a_group_that_is_kept_for_a_stray_is_mentioned() {
         it.apply().await?;
         assert!(it.held().is_empty() && it.said("RDMA groups"));
         assert_eq!(regions_with_groups(it), [Region::East]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_group_that_a_copy_of_a_node_keeps_in_use_is_reported() {
+    pin(Config { rdma: true, ..Config::plain(1) }, async |it| {
+        it.apply().await?;
+        (it.config.count, it.config.places) = (0, vec![(Region::West, None)]);
+        let meanwhile = vec![Deed::Copy { of: "i-001".into(), is_true_copy: true }];
+        it.run(Command::Apply, Weather::default(), Habits { meanwhile, ..Habits::default() }).await?;
+        assert!(it.said("unused RDMA groups remain"));
         Ok(())
     });
 }

@@ -8,6 +8,7 @@ mod groups;
 mod launches;
 mod prices;
 mod recovery;
+mod renewals;
 mod stale;
 
 use std::thread;

@@ -42,3 +42,15 @@ fn a_reservation_is_not_over_because_an_unverified_account_lacks_it() {
         Ok(())
     });
 }
+
+#[test]
+fn a_change_of_tags_that_reached_only_new_nodes_is_finished() {
+    pin(Config { team: Some("vision"), ..Config::plain(1) }, async |it| {
+        it.apply().await?;
+        (it.config.team, it.config.count) = (Some("speech"), 2);
+        it.apply_with(&[(FROM_THE_START, Mishap::Outage("label", Fault::Denied))]).await?;
+        it.apply().await?;
+        assert_eq!(it.world().machine("i-001").tag("team"), "speech");
+        Ok(())
+    });
+}
