@@ -127,6 +127,40 @@ fn it_rolls_and_times_a_refusal_in_a_report_without_account_details() {
 }
 
 #[test]
+fn it_tries_adoption_and_the_launch_settings_that_it_is_given() {
+    let Some(account) = Account::new(Client::Tofu) else { return };
+    let template = block("launch_template \"lt-0000000a\"", &block("version \"1\"", "monitoring = true"));
+    account.cloud.amend(&ohio(&(template + &block("target_group \"web\"", "deregistration_delay = \"0s\""))));
+    let settings = ["--launch-template", "lt-0000000a:1", "--target-group", WEB, "--rdma"];
+    let region = format!("oci/us-ashburn-1/{COMPARTMENT}");
+    let in_ashburn = ["--region", &region, "--subnet", SUBNET, "--yes", "--defined-tag", "Ops.Team=ml"];
+    for (arguments, used) in [
+        ([&IN_OHIO[..], &settings].concat(), "launch_template target_group_arns rdma"),
+        ([&in_ashburn[..], &["--kms-key", "ocid1.key.oc1.iad.ours"]].concat(), "kms_key_id defined_tags"),
+    ] {
+        let run = account.start(&[&arguments[..], &["--adopt"]].concat()).wait().succeeds();
+        run.says("adopt it ... passed").says(NO_DISKS);
+        assert_eq!(account.report()["setting"]["arguments"], used);
+        account.assert_nothing_costs_money();
+    }
+    assert_eq!(account.cloud.all("instances").len(), 4);
+    assert_eq!(account.cloud.calls("elasticloadbalancing:RegisterTargets").len(), 2);
+}
+
+#[test]
+fn a_node_whose_adoption_fails_is_terminated_without_its_tags() {
+    let Some(account) = Account::new(Client::Tofu) else { return };
+    account.cloud.amend(&fault("action = \"ec2:DeleteTags\"; times = 1; effect = \"hold_after\""));
+    let check = account.start(&[&IN_OHIO[..], &["--adopt"]].concat());
+    account.cloud.await_held();
+    account.cloud.amend("aws { deny = [\"ec2:CreateTags\"] }");
+    account.cloud.release(true);
+    check.wait().fails().says("cannot adopt").says("nothing is left running");
+    assert_eq!(account.cloud.all("instances")[0]["tags"]["gpu-fleet:id"], Value::Null);
+    account.assert_nothing_costs_money();
+}
+
+#[test]
 fn it_says_what_it_may_not_look_at() {
     let Some(account) = Account::new(Client::Tofu) else { return };
     account.cloud.amend("aws { deny = [\"ec2:DescribeVolumes\"] }");

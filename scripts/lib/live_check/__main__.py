@@ -21,9 +21,16 @@ FAILED, DECLINED, INTERRUPTED = 1, 3, 130
 
 def identifier(text: str) -> str:
     # It goes into a configuration, where `${` would start an expression.
-    if not re.fullmatch(r"[\w.-]+", text.strip(), re.ASCII):
-        raise argparse.ArgumentTypeError(f"{text!r} may hold only letters, digits, `.`, `-` and `_`")
+    if not re.fullmatch(r"[\w.:/=-]+", text.strip(), re.ASCII):
+        raise argparse.ArgumentTypeError(f"{text!r} may hold only letters, digits and these: . : / = - _")
     return text.strip()
+
+
+def defined_tag(text: str) -> dict[str, str]:
+    key, is_pair, value = identifier(text).partition("=")
+    if not is_pair:
+        raise argparse.ArgumentTypeError(f"write {text!r} as NAMESPACE.KEY=VALUE")
+    return {key: value}
 
 
 def parse() -> argparse.Namespace:
@@ -45,6 +52,12 @@ def parse() -> argparse.Namespace:
         help="also swap the last node's root disk for this image",
     )
     add("--roll", action="store_true", help="also renew the last node by launching its successor")
+    add("--adopt", action="store_true", help="also untag the last node, and have another fleet adopt it")
+    add("--rdma", action="store_true", help="launch on an RDMA fabric, with public addresses")
+    add("--kms-key", type=identifier, metavar="ID", help="encrypt the disks with this key")
+    add("--launch-template", type=identifier, metavar="ID:VERSION", help="launch from this one, on AWS")
+    add("--target-group", type=identifier, metavar="ARN", help="register the nodes with this one, on AWS")
+    add("--defined-tag", type=defined_tag, metavar="NAMESPACE.KEY=VALUE", help="tag the nodes so, on OCI")
     add("--scarce-type", type=identifier, metavar="NAME", help="also ask for one of these, to time a refusal")
     add("--report", type=Path, default=Path("live-check.json"), metavar="FILE", help="(live-check.json)")
     add("--client", choices=("terraform", "tofu"), help="by default, the first of these that is installed")
@@ -57,6 +70,10 @@ def parse() -> argparse.Namespace:
         parser.error("--region: name one region")
     if options.reimage_to and options.reimage_to == options.image:
         parser.error("--reimage-to: name another image than --image")
+    if options.target_group and (options.roll or options.reimage_to):
+        parser.error(
+            "--target-group: the nodes serve nothing, so a renewal would fail; try it in another run"
+        )
     if options.report.is_dir() or not os.access(options.report.parent, os.W_OK):
         parser.error(f"--report: {options.report} cannot be written; name a file in a folder of yours")
     if options.programs and not (options.programs / "gpufleet").is_file():
@@ -78,6 +95,16 @@ def environment(folder: Path) -> dict[str, str]:
         "CHECKPOINT_DISABLE": "1",
         "GPUFLEET_CACHE_DIR": str(folder / "cache"),
     }
+
+
+def launch_arguments(options: argparse.Namespace) -> dict[str, object]:
+    given = {
+        "kms_key_id": options.kms_key,
+        "launch_template": options.launch_template,
+        "target_group_arns": options.target_group and [options.target_group],
+        "defined_tags": options.defined_tag,
+    }
+    return {name: value for name, value in given.items() if value}
 
 
 def agrees(account: Account, quote: Quote, scarce: Quote | None, has_agreed: bool) -> bool:
@@ -136,6 +163,7 @@ def check(options: argparse.Namespace, runner: Runner, report: Report) -> int:
     account = Account(runner, report, client, options.programs.resolve(), options.region)
     with step(account, "Reading the account, which is free"):
         account.open(options.subnet, options.image)
+        account.use(options.rdma, launch_arguments(options))
         quote = account.quote(options.instance_type, MOST_NODES)
         scarce = account.quote(options.scarce_type, 1) if options.scarce_type else None
     report.setting["instance_type"] = quote.instance_type
@@ -143,7 +171,7 @@ def check(options: argparse.Namespace, runner: Runner, report: Report) -> int:
     if not agrees(account, quote, scarce, options.yes):
         say("Nothing was launched.")
         return DECLINED
-    spend(account, quote, Extras(options.reimage_to, options.roll, scarce))
+    spend(account, quote, Extras(options.reimage_to, options.roll, options.adopt, scarce))
     say("\nThe live check passed, and nothing is left running.")
     return 0
 

@@ -17,8 +17,9 @@ MOST_ZONES = 6
 # The least that each cloud allows.
 DATA_DISK_GB = {"aws": 1, "oci": 50}
 TAG = "nodes"
+BLOCK_TYPE = "p5.48xlarge"
 READINESS_TIMEOUT = "10m"
-# The exit codes with which `gpufleet probe` gives an answer: yes, no and unknown.
+# The exit codes with which `gpufleet` gives an answer: yes, no and unknown.
 ANSWERED = (0, 3, 4)
 
 
@@ -48,17 +49,30 @@ class Account:
         # No fleet of the user's can have it, so none is recovered or swept.
         self.name = f"live-check-{secrets.token_hex(4)}"
         self.location: dict[str, Any] = {}
+        self.is_on_fabric = False
+        # The arguments of `location` that only a fleet takes.
+        self.launch_arguments: dict[str, object] = {}
         self.head_address = ""
         self.renewal: dict[str, object] = {}
+        # The arguments that were last applied.
+        self.fleet: dict[str, object] = {}
 
     def ask(self, *arguments: str, codes: tuple[int, ...] = (0,)) -> Any:
         return self.runner.json(self.gpufleet, *arguments, f"--region={self.region}", "--json", codes=codes)
 
-    def configure(self, **blocks: object) -> None:
+    def configure(self, folder: str = ".", **blocks: object) -> None:
         cloud = {self.location["cloud"]: [{"regions": [self.location["region"]]}]}
         required = {"required_providers": {"gpu": {"source": SOURCE}}}
         configuration = {"terraform": required, "provider": {"gpu": cloud}, **blocks}
-        (self.runner.folder / "main.tf.json").write_text(json.dumps(configuration, indent=2))
+        (self.runner.folder / folder / "main.tf.json").write_text(json.dumps(configuration, indent=2))
+
+    def second_state(self, folder: str, **blocks: object) -> tuple[str, str]:
+        """Returns the client's command for it."""
+        (self.runner.folder / folder).mkdir()
+        self.configure(folder, **blocks)
+        client = (self.client, f"-chdir={folder}")
+        self.runner.run(*client, "init", f"-plugin-dir={self.runner.folder / 'mirror'}")
+        return client
 
     def apply(self) -> Any:
         """Returns the output `result`."""
@@ -87,6 +101,11 @@ class Account:
         self.runner.run(self.gpufleet, "install", "--dir", "mirror")
         self.runner.run(self.client, "init", f"-plugin-dir={self.runner.folder / 'mirror'}")
 
+    def use(self, is_on_fabric: bool, launch_arguments: dict[str, object]) -> None:
+        self.is_on_fabric, self.launch_arguments = is_on_fabric, launch_arguments
+        used = [*launch_arguments, *(["rdma"] if is_on_fabric else [])]
+        self.report.setting["arguments"] = " ".join(used)
+
     def quote(self, instance_type: str | None, node_count: int) -> Quote:
         """The cheapest type with one NVIDIA GPU that the account may launch. Reads only."""
         hardware = (
@@ -106,6 +125,12 @@ class Account:
     def list_reservations(self) -> str:
         return f"{len(self.ask('reservations')['reservations'])} found"
 
+    def list_blocks(self) -> str:
+        sale = self.ask("blocks", BLOCK_TYPE, codes=ANSWERED)
+        if sale["unchecked"]:
+            raise Failure("; ".join(sale["unchecked"]))
+        return f"{len(sale['offerings'])} of {BLOCK_TYPE} on sale"
+
     def price_everywhere(self, quote: Quote) -> str:
         everywhere = f"--region={self.location['cloud']}/all"
         found = self.runner.json(self.gpufleet, "offers", quote.instance_type, everywhere, "--json")
@@ -114,7 +139,8 @@ class Account:
         return f"offered in {len({offer['region'] for offer in found['offers']})} regions"
 
     def placed(self, node_count: int) -> dict[str, object]:
-        return {"node_count": node_count, "placement": "region", "location": [self.location]}
+        bond = {"interconnect": "rdma"} if self.is_on_fabric else {"placement": "region"}
+        return {"node_count": node_count, "location": [self.location], **bond}
 
     def command(self, node_count: int) -> str | None:
         """The first node runs the default check. A later one checks what it was told."""
@@ -126,7 +152,7 @@ class Account:
 
     def scale(self, quote: Quote, node_count: int) -> list[str]:
         """Returns the instance IDs by rank, once state, the cloud and the next plan agree on them."""
-        fleet = {
+        self.fleet = {
             "name": self.name,
             "instance_types": [quote.instance_type],
             "max_hourly_cost": quote.fleet_hourly,
@@ -137,13 +163,18 @@ class Account:
             "health": {},
             **self.renewal,
             **self.placed(node_count),
+            "location": [self.location | self.launch_arguments],
+            "public_ip": self.is_on_fabric or None,
         }
         self.configure(
-            resource={"gpu_fleet": {"check": fleet}}, output={"result": {"value": "${gpu_fleet.check.nodes}"}}
+            resource={"gpu_fleet": {"check": self.fleet}},
+            output={"result": {"value": "${gpu_fleet.check.nodes}"}},
         )
         nodes = [node for _, node in sorted(self.apply().items())]
         if [node["state"] for node in nodes if node["private_ip"]] != ["running"] * node_count:
             raise Failure(f"Expected {node_count} running with an address, and state has: {nodes}")
+        if self.is_on_fabric and not all(node["public_ip"] for node in nodes):
+            raise Failure(f"Expected a public address on each node, and state has: {nodes}")
         self.head_address = nodes[0]["private_ip"]
         self.runner.run(self.client, "plan", "-detailed-exitcode")
         held = [node["id"] for node in nodes]
@@ -185,27 +216,40 @@ class Account:
 
     def plan_import(self) -> list[str]:
         """The IDs that a second state would hold. Only planned, so no second state ever holds them."""
-        folder = self.runner.folder / "import"
-        folder.mkdir()
-        configuration = json.loads((self.runner.folder / "main.tf.json").read_text())
         site = [self.location[part] for part in ("cloud", "region", "compartment_id")]
         wanted = {"to": "gpu_fleet.check", "id": "/".join([*filter(None, site), self.name])}
-        (folder / "main.tf.json").write_text(json.dumps(configuration | {"import": [wanted]}))
-        client = (self.client, f"-chdir={folder}")
-        self.runner.run(*client, "init", f"-plugin-dir={self.runner.folder / 'mirror'}")
+        blocks: dict[str, object] = {"resource": {"gpu_fleet": {"check": self.fleet}}, "import": [wanted]}
+        client = self.second_state("import", **blocks)
         self.runner.run(*client, "plan", "-out=plan")
         (change,) = self.runner.json(*client, "show", "-json", "plan")["resource_changes"]
         return [node["id"] for node in change["change"]["after"]["nodes"].values()]
 
+    def adopt(self, quote: Quote, node: str) -> list[str]:
+        """The IDs that a second fleet then holds. It has no market to launch in, and its state is thrown away:
+        the first state still holds the node, whatever its tags, and terminates it."""
+        fleet = {"name": self.name, "instance_types": [quote.instance_type], "adopt": [node]}
+        nowhere = {"markets": ["reserved"], "reservation_ids": []}
+        client = self.second_state(
+            "adopt",
+            resource={"gpu_fleet": {"check": {**fleet, **nowhere, **self.placed(1)}}},
+            output={"result": {"value": "${gpu_fleet.check.nodes}"}},
+        )
+        self.runner.run(*client, "apply", "-auto-approve")
+        return [node["id"] for node in self.runner.json(*client, "output", "-json", "result").values()]
+
     def watch(self) -> None:
         self.runner.run(self.gpufleet, "watch", "--once", f"--client={self.client}")
 
-    def health(self, rank: int) -> tuple[str, str]:
-        """A node's status and its reason, read afresh. As an output, a change in them would fill a plan."""
+    def refreshed(self) -> Any:
+        """The fleet's attributes. As an output, a change in them would fill a plan."""
         self.runner.run(self.client, "apply", "-refresh-only", "-auto-approve")
         resources = self.runner.json(self.client, "show", "-json")["values"]["root_module"]["resources"]
         (fleet,) = (resource["values"] for resource in resources if resource["type"] == "gpu_fleet")
-        health = fleet["node_health"].get(str(rank), {"status": "gone", "reason": None})
+        return fleet
+
+    def health(self, rank: int) -> tuple[str, str]:
+        """A node's status and its reason."""
+        health = self.refreshed()["node_health"].get(str(rank), {"status": "gone", "reason": None})
         return health["status"], health["reason"] or ""
 
     def witness(self) -> Witness:

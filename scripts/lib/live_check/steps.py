@@ -21,6 +21,7 @@ class Extras:
 
     second_image: str | None
     rolls: bool
+    adopts: bool
     scarce: Quote | None
 
 
@@ -64,10 +65,13 @@ def look(account: Account, title: str, find_fault: Callable[[], str | None]) -> 
 
 def survey(account: Account, quote: Quote) -> None:
     """What only reads, and needs permissions of its own."""
-    for title, read in (
-        ("Listing reservations", account.list_reservations),
-        ("Pricing it in every region", lambda: account.price_everywhere(quote)),
-    ):
+    reads: dict[str, Callable[[], str]] = {
+        "Listing reservations": account.list_reservations,
+        "Pricing it in every region": lambda: account.price_everywhere(quote),
+    }
+    if account.location["cloud"] == "aws":
+        reads["Listing Capacity Blocks"] = account.list_blocks
+    for title, read in reads.items():
         with step(account, title):
             try:
                 say(f"  {read()}")
@@ -145,11 +149,28 @@ def try_reimage(account: Account, quote: Quote, node: str, image: str) -> None:
         look(account, "Comparing its root disks", compare_disks)
 
 
+def try_adoption(account: Account, quote: Quote, node: str) -> None:
+    with step(account, "Having another fleet adopt it"):
+        try:
+            account.witness().remove_marks(node)
+        except Exception as error:  # The SDKs share no base class.
+            raise Unchecked(error) from error
+        give_up = time.monotonic() + PATIENCE_SECONDS
+        while account.running() and time.monotonic() < give_up:
+            time.sleep(2)
+        if account.adopt(quote, node) != [node]:
+            raise Failure(f"The other fleet does not hold just {node}.")
+
+
 def exercise(account: Account, quote: Quote, extras: Extras) -> None:
     with step(account, "Launching one node"):
         first = account.scale(quote, 1)
     look_at_node(account, first[0])
     await_health(account, 0, "Reading its GPU check and its health")
+    if account.is_on_fabric:
+        with step(account, "Reading its place in the network"):
+            if not account.refreshed()["node_topology"]:
+                raise Unchecked("The cloud tells none for this type, or you may not read it.")
     for title, node_count in ((f"Scaling up to {MOST_NODES}", MOST_NODES), ("Scaling down to one", 1)):
         with step(account, title):
             if account.scale(quote, node_count)[:1] != first:
@@ -165,9 +186,12 @@ def exercise(account: Account, quote: Quote, extras: Extras) -> None:
         try_reimage(account, quote, first[0], extras.second_image)
     if extras.rolls:
         with step(account, "Rolling it to write-only user data"):
-            if account.roll(quote) == first:
+            predecessor, first = first, account.roll(quote)
+            if first == predecessor:
                 raise Failure(f"Rank 0 is still {first[0]}.")
         await_health(account, 0, "Reading whether its successor ran that user data")
+    if extras.adopts:
+        try_adoption(account, quote, first[0])
     if extras.scarce:
         with step(account, "Asking for the scarce type"):
             if account.try_launch(extras.scarce):

@@ -8,13 +8,15 @@ from functools import cached_property
 from http import HTTPStatus
 from typing import Any
 
+MARK = "gpu-fleet:"
+
 
 def has_sdks() -> bool:
     return all(importlib.util.find_spec(name) for name in ("boto3", "oci"))
 
 
 class Witness(ABC):
-    """Reads only. Any failure is the SDK's own exception."""
+    """Reads only, but for `remove_marks`. Any failure is the SDK's own exception."""
 
     def __init__(self, location: dict[str, Any], fleet_name: str) -> None:
         self.region, self.compartment = location["region"], location["compartment_id"]
@@ -35,6 +37,10 @@ class Witness(ABC):
     @abstractmethod
     def has_root_disk(self, disk_id: str) -> bool:
         """Whether a former root disk exists, and is not being deleted."""
+
+    @abstractmethod
+    def remove_marks(self, instance_id: str) -> None:
+        """Makes a node look like an instance of no fleet."""
 
 
 class AwsWitness(Witness):
@@ -67,6 +73,11 @@ class AwsWitness(Witness):
 
     def has_root_disk(self, disk_id: str) -> bool:
         return disk_id in self.disks()
+
+    def remove_marks(self, instance_id: str) -> None:
+        (node,) = self.ec2.describe_instances(InstanceIds=[instance_id])["Reservations"][0]["Instances"]
+        marks = [{"Key": tag["Key"]} for tag in node["Tags"] if tag["Key"].startswith(MARK)]
+        self.ec2.delete_tags(Resources=[instance_id], Tags=marks)
 
 
 class OciWitness(Witness):
@@ -115,3 +126,9 @@ class OciWitness(Witness):
                 return False
             raise
         return not volume.lifecycle_state.startswith("TERMINAT")
+
+    def remove_marks(self, instance_id: str) -> None:
+        compute = self.client("ComputeClient")
+        tags = compute.get_instance(instance_id).data.freeform_tags
+        kept = {key: value for key, value in tags.items() if not key.startswith(MARK)}
+        compute.update_instance(instance_id, self.oci.core.models.UpdateInstanceDetails(freeform_tags=kept))
