@@ -137,7 +137,8 @@ fn unfinished_nodes_of_another_configuration_are_left_for_the_user(client: Clien
     lab.fleet(&h100(1, ""))
         .apply()
         .succeeds()
-        .says("Recovers what an interrupted apply launched")
+        .says("recovers 1 node")
+        .never_says("launches")
         .says("terminated 1 surplus node");
     assert!(orphans.contains(&lab.ids()[0]));
     lab.assert_state_holds_all(1);

@@ -99,6 +99,7 @@ async fn preview_rest(clouds: Option<&Clouds>, change: &Preview<'_>) -> Verdict 
         paragraphs: Vec::new(),
         unchecked: Vec::new(),
         stays_short: false,
+        recoverable: 0,
         verdict: Verdict::default(),
     };
     if change.launches {
@@ -135,6 +136,8 @@ struct Report<'a> {
     unchecked: Vec<String>,
     /// Whether the apply is expected to launch nothing, although ranks are vacant.
     stays_short: bool,
+    /// How many nodes an interrupted apply has launched for it.
+    recoverable: usize,
     verdict: Verdict,
 }
 
@@ -275,6 +278,7 @@ impl Report<'_> {
             Some(conflict) => self.verdict.warnings.push(conflict.notice(name)),
             None if found.recoverable.is_empty() => {}
             None => {
+                self.recoverable = found.recoverable.len();
                 let ids = some_of(found.recoverable.iter().map(|(instance, _)| &instance.id));
                 self.paragraphs.push(format!(
                     "Recovers what an interrupted apply launched: {ids}. It terminates any surplus, and all of them if the \
@@ -364,13 +368,17 @@ impl Report<'_> {
 
     fn finish(mut self) -> Verdict {
         let change = self.change;
-        let vacant = change.fleet.missing().collect_vec();
-        let launches =
-            change.launches.then(|| match change.unknown.iter().any(|name| name == "node_count") {
-                true => "launches nodes".to_owned(),
-                false if self.stays_short => format!("stays {} short", counted(vacant.len(), "node")),
-                false => format!("launches {}", counted(vacant.len(), "node")),
-            });
+        let vacant = change.fleet.missing().count();
+        let recovered = self.recoverable.min(vacant);
+        let recovers = (recovered > 0).then(|| format!("recovers {}", counted(recovered, "node")));
+        let rest = counted(vacant - recovered, "node");
+        let launches = match change.unknown.iter().any(|name| name == "node_count") {
+            true => Some("launches nodes".to_owned()),
+            false if recovers.is_some() && recovered == vacant => None,
+            false if self.stays_short => Some(format!("stays {rest} short")),
+            false => Some(format!("launches {rest}")),
+        };
+        let launches = launches.filter(|_| change.launches);
         let terminates = (!change.terminates.is_empty())
             .then(|| format!("terminates {}", counted(change.terminates.len(), "node")));
         self.paragraphs.splice(..0, self.opening());
@@ -381,7 +389,7 @@ impl Report<'_> {
             }
             self.paragraphs.push(unchecked);
         }
-        let summary = terminates.into_iter().chain(launches).join(" and ");
+        let summary = [terminates, recovers, launches].into_iter().flatten().join(" and ");
         if self.verdict.errors.is_empty() || !change.terminates.is_empty() {
             self.verdict.warnings.push(Notice::about(&change.spec.name, summary, self.paragraphs.join("\n")));
         }
