@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::ensure;
 use engine::fleet::{self, DiscoveredFleet, HealthStatus, NodeHealth, NodeState};
+use engine::offers::Likeness;
 use engine::survey::Clouds;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
@@ -34,7 +35,7 @@ pub struct Unlisted {
     pub detail: String,
     /// The same for sites that failed alike.
     #[serde(skip)]
-    kind: String,
+    kind: Likeness,
 }
 
 #[derive(Serialize)]
@@ -165,7 +166,7 @@ impl Unlisted {
             .map(|(site, error)| Self {
                 site: site.clone(),
                 detail: error.with_remedy(),
-                kind: error.brief(),
+                kind: Likeness::of_error(error, Some(site)),
             })
             .collect()
     }

@@ -77,7 +77,10 @@ impl Clouds {
     async fn held(&self, reservation: &Reservation, instance_type: &str) -> HeldReservation {
         let Reservation { id, site, zone, kind, state, starts_at, usable_until, .. } = reservation.clone();
         let slots = reservation.slots.get(instance_type).copied().unwrap_or_default();
-        let account = async { self.cloud(site.cloud).ok()?.account(Some(&site)).await.ok() };
+        let account = async {
+            reservation.payer.as_ref()?;
+            self.cloud(site.cloud).ok()?.account(Some(&site)).await.ok()
+        };
         let (hardware, account) = tokio::join!(self.hardware(&site, instance_type), account);
         let hardware = hardware.ok().flatten();
         let is_others = reservation.payer.as_ref().zip(account).is_some_and(|(payer, own)| *payer != own);
