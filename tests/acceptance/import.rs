@@ -8,6 +8,7 @@ both_clients!(
     a_matching_configuration_keeps_every_node,
     outdated_nodes_survive_an_import_with_on_change_replace,
     a_generated_configuration_keeps_every_node,
+    a_configuration_that_lacks_what_its_nodes_have_is_warned_of,
     one_of_two_namesakes_is_imported_by_its_id,
     what_cannot_be_imported_is_explained,
 );
@@ -87,6 +88,14 @@ fn a_generated_configuration_keeps_every_node(client: Client) {
     assert_eq!(kept(&lab.state()), kept(&before));
     assert_eq!(lab.cloud.writes().len(), 0);
     lab.plan().is_empty_plan();
+}
+
+fn a_configuration_that_lacks_what_its_nodes_have_is_warned_of(client: Client) {
+    let lab = Lab::in_ohio(client, &room("p5.*", "a", 1));
+    lab.fleet(&h100(1, "user_data = \"#!/bin/sh\"")).apply().succeeds();
+    forget_state(&lab);
+    lab.declare(&block("import", "to = gpu_fleet.train; id = \"train\""));
+    lab.run(&["plan", "-generate-config-out=generated.tf"]).succeeds().says("differs from what was imported");
 }
 
 fn one_of_two_namesakes_is_imported_by_its_id(client: Client) {

@@ -67,6 +67,9 @@ fn a_full_capacity_block_is_reimaged_in_place(client: Client) {
         json!({ "id": ids[1], "reason": "outdated", "methods": ["reimage"], "batch": 2, "successor_id": null })
     );
     assert_eq!(["0", "1", "2", "3"].map(|rank| planned[rank]["batch"].clone()), [1, 2, 2, 3]);
+    let after = &lab.plan_json()["resource_changes"][0]["change"]["after"];
+    assert_eq!(fields(&after["nodes"]["1"], "id private_ip image_id"), json!([ids[1], addresses[1], null]));
+    assert_eq!(after["private_ips"], json!(addresses));
     lab.cloud.forget_calls();
     lab.apply()
         .succeeds()

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use arguments::diagnostics::warn;
 use arguments::selection::HARDWARE_ARGUMENTS;
-use engine::fleet::{self, Checks, Fleet, Notice, OnChange, Renewals, Spec};
+use engine::fleet::{self, Checks, Fleet, Method, Notice, OnChange, Renewal, Renewals, Spec};
 use itertools::Itertools;
-use model::text::some_of;
+use model::text::{ranges, some_of};
 use plugin::{Data, Outcome, Value, ValueExt};
 
 use super::config::LAUNCH_ARGUMENTS;
@@ -48,17 +48,26 @@ impl Update<'_> {
         value.set("node_successors", Value::of(&Renewals::new()));
         let is_undecided = !self.undecided().is_empty();
         if is_undecided || !self.renewals.is_empty() {
+            // A re-image keeps the instance, so what depends on its ID or addresses need not be replaced.
+            let is_in_place = |renewal: &Renewal| renewal.methods == [Method::Reimage];
             let mut nodes = value.remove("nodes");
             if let Value::Value(Data::Map(nodes)) = &mut nodes {
-                let is_renewed =
-                    |rank: &str| is_undecided || rank.parse().is_ok_and(|it| self.renewals.contains_key(&it));
-                nodes
-                    .iter_mut()
-                    .filter(|(rank, _)| is_renewed(rank))
-                    .for_each(|(_, node)| *node = Value::Unknown);
+                for (rank, node) in nodes {
+                    match rank.parse().ok().and_then(|rank| self.renewals.get(&rank)) {
+                        None if !is_undecided => {}
+                        Some(renewal) if !is_undecided && is_in_place(renewal) => {
+                            ["image_id", "state", "outdated"]
+                                .iter()
+                                .for_each(|name| node.set(name, Value::Unknown))
+                        }
+                        _ => *node = Value::Unknown,
+                    }
+                }
             }
             value.set("nodes", nodes);
-            OUTCOME.iter().for_each(|name| value.set(name, Value::Unknown));
+            let keeps_all = !is_undecided && self.renewals.values().all(is_in_place);
+            let is_kept = |name: &str| keeps_all && ["private_ips", "ipv6_addresses"].contains(&name);
+            OUTCOME.iter().filter(|name| !is_kept(name)).for_each(|name| value.set(name, Value::Unknown));
         }
         let listed = Value::of(
             &self.renewals.iter().map(|(rank, it)| (rank.to_string(), it)).collect::<BTreeMap<_, _>>(),
@@ -78,6 +87,18 @@ impl Update<'_> {
             value.set("node_renewals", listed);
         }
     }
+}
+
+/// A generated configuration has only what the cloud shows.
+fn incomplete_import(fleet: &Fleet) -> Option<Notice> {
+    let ranks = ranges(fleet.held().filter(|(_, node)| node.outdated).map(|(rank, _)| rank));
+    let detail = format!(
+        "These ranks were launched with other settings: {ranks}. A node that takes the place of one gets only what this \
+         configuration says, so add back any user data, keys, disks and addresses. Nor can an import tell `readiness`, \
+         `max_hourly_cost` or `deletion_protection`."
+    );
+    (fleet.is_as_imported && !ranks.is_empty())
+        .then(|| Notice::about(&fleet.name, "differs from what was imported", detail))
 }
 
 impl Planner<'_> {
@@ -107,7 +128,10 @@ impl Planner<'_> {
             );
             warn(self.call, [Notice::about(&after.name, "terminates successors that have no rank", detail)]);
         }
-        warn(self.call, fleet::left_outdated(after, fleet, survivors));
+        warn(
+            self.call,
+            fleet::left_outdated(after, fleet, survivors).or_else(|| incomplete_import(survivors)),
+        );
         let (mut spec, read) = (after.clone(), &self.reading.value.request);
         spec.request.tags.clone_from(&read.tags);
         spec.request.settings.user_data = read.settings.user_data.clone().or(spec.request.settings.user_data);
