@@ -131,7 +131,8 @@ fn it_tries_adoption_and_the_launch_settings_that_it_is_given() {
     let Some(account) = Account::new(Client::Tofu) else { return };
     let template = block("launch_template \"lt-0000000a\"", &block("version \"1\"", "monitoring = true"));
     account.cloud.amend(&ohio(&(template + &block("target_group \"web\"", "deregistration_delay = \"0s\""))));
-    let settings = ["--launch-template", "lt-0000000a:1", "--target-group", WEB, "--rdma"];
+    let settings =
+        ["--launch-template", "lt-0000000a:1", "--target-group", WEB, "--rdma", "--tag", "Owner=ml"];
     let region = format!("oci/us-ashburn-1/{COMPARTMENT}");
     let in_ashburn = ["--region", &region, "--subnet", SUBNET, "--yes", "--defined-tag", "Ops.Team=ml"];
     for (arguments, used) in [
@@ -144,6 +145,7 @@ fn it_tries_adoption_and_the_launch_settings_that_it_is_given() {
         account.assert_nothing_costs_money();
     }
     assert_eq!(account.cloud.all("instances").len(), 4);
+    assert!(account.cloud.all("instances").iter().any(|node| node["tags"]["Owner"] == "ml"));
     assert_eq!(account.cloud.calls("elasticloadbalancing:RegisterTargets").len(), 2);
 }
 
@@ -192,6 +194,14 @@ fn it_spends_nothing_unasked() {
         .wait()
         .exits_with(2)
         .says("--subnet");
+    for wrong in [["--kms-key", "banana"], ["--target-group", WEB]] {
+        account
+            .start(&[&IN_OHIO[..], &wrong].concat())
+            .wait()
+            .fails()
+            .says("plan` exited")
+            .never_says("an hour,");
+    }
     account.cloud.amend(&ohio(&block("quota \"G\"", "on_demand = 4")));
     let small = [&IN_OHIO[..], &["--instance-type", "g4dn.xlarge"]].concat();
     account.start(&small).wait().fails().says("quota for 2 nodes").says("L-DB2E81BA");
@@ -247,7 +257,7 @@ fn what_it_cannot_clean_up_comes_with_a_command_that_does() {
     assert_eq!(account.cloud.live().len(), 2);
 
     account.cloud.amend("aws { deny = [] }");
-    let printed = run.stdout.lines().find(|line| line.starts_with("  tofu ")).unwrap();
+    let printed = run.stdout.lines().find(|line| line.starts_with("  env ")).unwrap();
     let mut shell = account.workspace.command("sh");
     Running::start(shell.args(["-c", &format!("{printed} -auto-approve")])).wait().succeeds();
     account.assert_nothing_costs_money();

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+from collections import ChainMap
 from pathlib import Path
 
 from .account import MOST_NODES, Account, Quote
@@ -26,10 +27,10 @@ def identifier(text: str) -> str:
     return text.strip()
 
 
-def defined_tag(text: str) -> dict[str, str]:
+def tag(text: str) -> dict[str, str]:
     key, is_pair, value = identifier(text).partition("=")
     if not is_pair:
-        raise argparse.ArgumentTypeError(f"write {text!r} as NAMESPACE.KEY=VALUE")
+        raise argparse.ArgumentTypeError(f"write {text!r} as KEY=VALUE")
     return {key: value}
 
 
@@ -57,7 +58,15 @@ def parse() -> argparse.Namespace:
     add("--kms-key", type=identifier, metavar="ID", help="encrypt the disks with this key")
     add("--launch-template", type=identifier, metavar="ID:VERSION", help="launch from this one, on AWS")
     add("--target-group", type=identifier, metavar="ARN", help="register the nodes with this one, on AWS")
-    add("--defined-tag", type=defined_tag, metavar="NAMESPACE.KEY=VALUE", help="tag the nodes so, on OCI")
+    add(
+        "--tag",
+        type=tag,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="tag the nodes so; repeatable",
+    )
+    add("--defined-tag", type=tag, metavar="NAMESPACE.KEY=VALUE", help="tag the nodes so, on OCI")
     add("--scarce-type", type=identifier, metavar="NAME", help="also ask for one of these, to time a refusal")
     add("--report", type=Path, default=Path("live-check.json"), metavar="FILE", help="(live-check.json)")
     add("--client", choices=("terraform", "tofu"), help="by default, the first of these that is installed")
@@ -131,7 +140,7 @@ def agrees(account: Account, quote: Quote, scarce: Quote | None, has_agreed: boo
 
 def spend(account: Account, quote: Quote, extras: Extras) -> None:
     runner = account.runner
-    by_hand = shlex.join([account.client, f"-chdir={runner.folder}", "destroy"])
+    by_hand = shlex.join(account.destroy_command())
     say(f"Ctrl-C cleans up. If this is killed instead, run: {by_hand}")
     runner.catch_signals()
     try:
@@ -163,8 +172,9 @@ def check(options: argparse.Namespace, runner: Runner, report: Report) -> int:
     account = Account(runner, report, client, options.programs.resolve(), options.region)
     with step(account, "Reading the account, which is free"):
         account.open(options.subnet, options.image)
-        account.use(options.rdma, launch_arguments(options))
+        account.use(options.rdma, launch_arguments(options), dict(ChainMap(*options.tag)))
         quote = account.quote(options.instance_type, MOST_NODES)
+        account.plan(quote)
         scarce = account.quote(options.scarce_type, 1) if options.scarce_type else None
     report.setting["instance_type"] = quote.instance_type
     survey(account, quote)

@@ -52,6 +52,7 @@ class Account:
         self.is_on_fabric = False
         # The arguments of `location` that only a fleet takes.
         self.launch_arguments: dict[str, object] = {}
+        self.tags: dict[str, str] = {}
         self.head_address = ""
         self.renewal: dict[str, object] = {}
         # The arguments that were last applied.
@@ -101,8 +102,8 @@ class Account:
         self.runner.run(self.gpufleet, "install", "--dir", "mirror")
         self.runner.run(self.client, "init", f"-plugin-dir={self.runner.folder / 'mirror'}")
 
-    def use(self, is_on_fabric: bool, launch_arguments: dict[str, object]) -> None:
-        self.is_on_fabric, self.launch_arguments = is_on_fabric, launch_arguments
+    def use(self, is_on_fabric: bool, launch_arguments: dict[str, object], tags: dict[str, str]) -> None:
+        self.is_on_fabric, self.launch_arguments, self.tags = is_on_fabric, launch_arguments, tags
         used = [*launch_arguments, *(["rdma"] if is_on_fabric else [])]
         self.report.setting["arguments"] = " ".join(used)
 
@@ -120,7 +121,9 @@ class Account:
             has_quota = offer["quota_left"] is None or offer["quota_left"] >= node_count
             if has_quota and offer["hourly_cost"] is not None:
                 return Quote(offer["instance_type"], offer["hourly_cost"])
-        raise Failure(f"No type has a known price and quota for {node_count} nodes.\n{found['summary']}")
+        raise Failure(
+            f"No type fits, with a known price and quota for {node_count} nodes.\n{found['summary']}"
+        )
 
     def list_reservations(self) -> str:
         return f"{len(self.ask('reservations')['reservations'])} found"
@@ -150,13 +153,12 @@ class Account:
         told = " ".join(f"$GPU_FLEET_{name}" for name in ("RANK", "INDEX", "NODE_COUNT", "HEAD_ADDRESS"))
         return f'cat /etc/gpu-fleet/env && test "{told}" = "{rank} {rank} {node_count} {self.head_address}"'
 
-    def scale(self, quote: Quote, node_count: int) -> list[str]:
-        """Returns the instance IDs by rank, once state, the cloud and the next plan agree on them."""
+    def declare(self, quote: Quote, node_count: int) -> None:
         self.fleet = {
             "name": self.name,
             "instance_types": [quote.instance_type],
             "max_hourly_cost": quote.fleet_hourly,
-            "tags": {TAG: str(node_count)},
+            "tags": self.tags | {TAG: str(node_count)},
             "data_disk": [{"size_gb": DATA_DISK_GB[self.location["cloud"]]}],
             "node_environment": True,
             "readiness": {"command": self.command(node_count), "timeout": READINESS_TIMEOUT},
@@ -170,6 +172,15 @@ class Account:
             resource={"gpu_fleet": {"check": self.fleet}},
             output={"result": {"value": "${gpu_fleet.check.nodes}"}},
         )
+
+    def plan(self, quote: Quote) -> None:
+        """Shows a mistake in the options before anything is spent."""
+        self.declare(quote, 1)
+        self.runner.run(self.client, "plan")
+
+    def scale(self, quote: Quote, node_count: int) -> list[str]:
+        """Returns the instance IDs by rank, once state, the cloud and the next plan agree on them."""
+        self.declare(quote, node_count)
         nodes = [node for _, node in sorted(self.apply().items())]
         if [node["state"] for node in nodes if node["private_ip"]] != ["running"] * node_count:
             raise Failure(f"Expected {node_count} running with an address, and state has: {nodes}")
@@ -258,8 +269,12 @@ class Account:
     def running(self) -> list[Any]:
         return [fleet for fleet in self.ask("fleets")["fleets"] if fleet["name"] == self.name]
 
+    def destroy_command(self) -> list[str]:
+        """A launch that could no longer work must not keep the nodes from going."""
+        return ["env", "GPUFLEET_PLAN_CHECKS=warn", self.client, f"-chdir={self.runner.folder}", "destroy"]
+
     def destroy(self) -> None:
-        self.runner.run(self.client, "destroy", "-auto-approve")
+        self.runner.run(*self.destroy_command(), "-auto-approve")
         for fleet in self.running():
             if not fleet["finished"]:
                 self.ask("sweep", "--fleet", fleet["id"], "--yes")
