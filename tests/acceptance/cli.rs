@@ -76,6 +76,18 @@ fn set_owned(cloud: &Cloud, fleet: &str, owned: Value) {
 }
 
 #[test]
+fn every_released_flag_is_still_there() {
+    let lab = lab("");
+    for line in include_str!("../fixtures/flags-v1.txt").lines() {
+        let (name, flags) = line.split_once(' ').unwrap_or((line, ""));
+        let help = run(&lab, &format!("{name} -h")).succeeds().stdout;
+        let options = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
+        let listed: Vec<_> = options.flat_map(|line| line.split([' ', ',']).take(3)).collect();
+        flags.split_whitespace().for_each(|flag| assert!(listed.contains(&flag), "{name} {flag}"));
+    }
+}
+
+#[test]
 fn types_lists_the_catalog_without_a_cloud() {
     let lab = lab("");
     let names = |line| column(&run(&lab, &format!("types --json {line}")).succeeds().json()["types"], "name");
