@@ -16,6 +16,8 @@ resource "gpu_fleet" "train" {
   accelerators     = { H100 = 8 }
   interconnect     = "rdma"
   node_environment = true
+
+  # If it is the head that is replaced, the apply warns: the others have its old address, so start the job again.
   readiness { max_replacements = 1 }
 
   # In the background, since a node checks itself only once its scripts have returned.
