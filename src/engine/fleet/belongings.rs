@@ -240,8 +240,8 @@ pub(super) async fn review(
     let is_blind = !failures.is_empty();
     fleet.idle_belongings = idle.concat();
     let has_idle = !fleet.idle_belongings.is_empty();
-    let may_hide_some = is_blind || may_hide_belongings(request, fleet);
-    fleet.has_belongings = has_idle || in_use.contains(&true) || (may_hide_some && fleet.has_belongings);
+    let may_still_have = fleet.has_belongings && (is_blind || may_hide_belongings(request, fleet));
+    fleet.has_belongings = has_idle || in_use.contains(&true) || may_still_have;
     fleet.needs_belongings = has_idle || owed.contains(&true) || (is_blind && fleet.needs_belongings);
     fleet.unaddressed = unaddressed(clouds, request, fleet);
     failures.pop()
