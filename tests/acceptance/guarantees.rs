@@ -137,6 +137,7 @@ fn unfinished_nodes_of_another_configuration_are_left_for_the_user(client: Clien
     lab.fleet(&h100(1, ""))
         .apply()
         .succeeds()
+        .says("Recovers what an interrupted apply launched")
         .says("recovers 1 node")
         .never_says("launches")
         .says("terminated 1 surplus node");

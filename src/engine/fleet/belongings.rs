@@ -58,9 +58,11 @@ pub fn unaddressed(clouds: &Clouds, request: &Request, fleet: &Fleet) -> BTreeSe
     lacking.map(|node| node.id.clone()).collect()
 }
 
-/// Whether an empty listing proves nothing: it may lag, and a node was launched with settings that are not known.
-pub(super) fn may_hide_belongings(request: &Request, fleet: &Fleet) -> bool {
-    fleet.all_nodes().unique_by(|node| likeness(node)).any(|node| is_outdated(request, node))
+/// Whether a fleet that had some may still have them after a look that showed none. The look proves nothing if it
+/// `is_blind` somewhere, nor beside a node that was launched with other settings, since listings lag.
+pub(super) fn may_still_have_any(request: &Request, fleet: &Fleet, is_blind: bool) -> bool {
+    let mut kinds = fleet.all_nodes().unique_by(|node| likeness(node));
+    fleet.has_belongings && (is_blind || kinds.any(|node| is_outdated(request, node)))
 }
 
 impl Estate<'_> {
@@ -240,8 +242,7 @@ pub(super) async fn review(
     let is_blind = !failures.is_empty();
     fleet.idle_belongings = idle.concat();
     let has_idle = !fleet.idle_belongings.is_empty();
-    let may_still_have = fleet.has_belongings && (is_blind || may_hide_belongings(request, fleet));
-    fleet.has_belongings = has_idle || in_use.contains(&true) || may_still_have;
+    fleet.has_belongings = has_idle || in_use.contains(&true) || may_still_have_any(request, fleet, is_blind);
     fleet.needs_belongings = has_idle || owed.contains(&true) || (is_blind && fleet.needs_belongings);
     fleet.unaddressed = unaddressed(clouds, request, fleet);
     failures.pop()

@@ -68,12 +68,11 @@ impl Story<'_> {
         habits.skips_refresh &=
             !self.history.world().ours().any(|machine| is_foreign(machine.tag("gpu-fleet:id")));
         // LIMIT: and without the look at how far a re-image has got.
-        let mut nodes = self.history.state.iter().flat_map(|state| state.fleet.all_nodes());
-        habits.skips_refresh &= nodes.all(|node| {
-            node.settings_hash.as_deref()
-                == Some(self.history.world().machine(&node.id).tag("gpu-fleet:spec"))
-        });
-        drop(nodes);
+        habits.skips_refresh &=
+            self.history.state.iter().flat_map(|state| state.fleet.all_nodes()).all(|node| {
+                node.settings_hash.as_deref()
+                    == Some(self.history.world().machine(&node.id).tag("gpu-fleet:spec"))
+            });
         // LIMIT: while a node or address that no state holds is not listed yet, the only run is one retry of the
         // same configuration.
         let is_hasty = self.has_unlisted_strays() && !self.was_hasty && dice.percent(70);

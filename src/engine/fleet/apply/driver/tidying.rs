@@ -8,7 +8,7 @@ use model::cloud::{InstanceQuery, Note, Site};
 use tokio::time::timeout;
 
 use super::Driver;
-use crate::fleet::belongings::{Estate, Settlement, may_hide_belongings, unaddressed};
+use crate::fleet::belongings::{Estate, Settlement, may_still_have_any, unaddressed};
 use crate::fleet::discover::find_around;
 use crate::fleet::release::remove_fabric;
 use crate::fleet::topology::locate;
@@ -99,9 +99,9 @@ impl Driver<'_> {
         ledger.base.unaddressed = unaddressed(self.clouds, &request, &ledger.fleet());
         ledger.base.idle_belongings.clear();
         ledger.base.needs_belongings = failure.is_some();
-        let may_hide_some = !self.outages.0.is_empty() || may_hide_belongings(&request, &fleet);
-        ledger.base.has_belongings =
-            failure.is_some() || !in_use.is_empty() || (fleet.has_belongings && may_hide_some);
+        ledger.base.has_belongings = failure.is_some()
+            || !in_use.is_empty()
+            || may_still_have_any(&request, &fleet, !self.outages.0.is_empty());
         match failure {
             // An error would keep a new fleet out of state.
             Some(error) if self.goal.is_all_or_nothing() => ledger.warn(
